@@ -1,0 +1,1 @@
+"""The evs command, the switch build, the testbeds and the traffic tools."""

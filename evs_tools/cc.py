@@ -1,0 +1,69 @@
+"""Compiles C files together with the event engine, through the cache."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from evs_tools import cache, paths, process
+from evs_tools.build import SANITIZER_FLAGS
+
+# Optimised as the switch is, so that a benchmark of the engine speaks for the switch.
+_CFLAGS = ("-std=gnu11", "-g", "-O2", "-fPIC", "-fno-semantic-interposition", "-pthread")
+_WARNINGS = ("-Wall", "-Wextra", "-Wno-sign-compare", "-Werror")
+_LIBS = ("-lxxhash", "-lm", "-pthread")
+
+
+def compile_c(
+    name: str,
+    sources: Iterable[Path] = (),
+    *,
+    shared: bool = False,
+    static: bool = False,
+    sanitize: bool = False,
+    engine: bool = True,
+    cflags: Sequence[str] = (),
+    libs: Sequence[str] = (),
+) -> Path:
+    """Returns an executable, or a `shared` library, called `name`.
+
+    It holds `sources` and, unless `engine` is false, the whole engine, whose headers are found
+    by their own names. `sanitize` adds ASan and UBSan. `cflags` apply to every file and to the
+    link. The headers of the engine, and those under each source's directory, count as inputs."""
+    engine_files = paths.c_files(paths.ENGINE) if engine else []
+    units = [Path(s).resolve() for s in sources] + [f for f in engine_files if f.suffix == ".c"]
+    flags = [*_CFLAGS, *_WARNINGS, *(SANITIZER_FLAGS if sanitize else ()), *cflags]
+    link = [*(["-shared"] if shared else []), *(["-static"] if static else []), *libs, *_LIBS]
+
+    headers = {
+        directory: cache.digest(
+            *(f for f in [*engine_files, *paths.c_files(directory)] if f.suffix == ".h")
+        )
+        for directory in {unit.parent for unit in units}
+    }
+    root = paths.cache_dir() / "c"
+    objects = {u: root / cache.digest(u, headers[u.parent], *flags) / f"{u.stem}.o" for u in units}
+    target = root / cache.digest(name, *(o.parent.name for o in objects.values()), *link) / name
+    if cache.use(target.parent) and target.exists():
+        return target
+
+    process.require("gcc", "gcc")
+    includes = ["-iquote", str(paths.ENGINE), "-iquote", str(paths.PATCHES)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(lambda u: _gcc(objects[u], *flags, *includes, "-c", u), units))
+    _gcc(target, *flags, *objects.values(), *link)
+    with cache.locked(root.with_suffix(".lock")):
+        cache.prune(root, "*", keep=500)
+    return target
+
+
+def _gcc(output: Path, *arguments: process.Arg) -> None:
+    """Makes `output` unless it exists. Processes may race to do so, since it appears whole."""
+    if cache.use(output.parent) and output.exists():
+        return
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        partial = Path(scratch, output.name)
+        process.run("gcc", *arguments, "-o", partial, timeout=None)
+        partial.rename(output)

@@ -1,0 +1,1 @@
+"""Subcommands of evs: one module each, exposing a click command named `command`."""

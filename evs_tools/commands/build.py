@@ -1,0 +1,29 @@
+"""evs build"""
+
+import subprocess
+from pathlib import Path
+
+import click
+
+from evs_tools.build import build, compiler_environ, generate, work_tree
+from evs_tools.commands._variant import build_options, chosen_variant
+
+
+@click.command()
+@build_options
+@click.option(
+    "--in-tree",
+    metavar="COMMAND",
+    help="Instead, run a shell command in the up-to-date work tree, such as 'make check'.",
+)
+def command(stock: bool, sanitized: bool, source: Path | None, in_tree: str | None) -> None:
+    """Build the switch, and print where it is.
+
+    Builds are cached in $EVS_CACHE, by default ~/.cache/evs. Nothing is installed on the system.
+    """
+    variant = chosen_variant(stock, sanitized)
+    if in_tree:
+        with work_tree(variant, source) as tree:
+            generate(tree)
+            raise SystemExit(subprocess.call(in_tree, shell=True, cwd=tree, env=compiler_environ()))
+    click.echo(build(variant, source).prefix)

@@ -1,0 +1,1 @@
+"""Benchmarks of EVS, and their report."""
