@@ -1,0 +1,1 @@
+"""The EVS controller. A rule moves one way: api, rules, state, openflow."""

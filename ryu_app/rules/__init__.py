@@ -1,0 +1,1 @@
+"""Parses, checks and compiles REST bodies into OpenFlow messages. Needs no switch."""

@@ -1,0 +1,1 @@
+"""What each switch should hold, and the work of keeping it so."""

@@ -1,0 +1,54 @@
+"""The switches that the controller knows."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from ryu_app.config import Config
+from ryu_app.errors import Conflict, NotFound
+from ryu_app.openflow.connection import Connection
+from ryu_app.state.store import Store
+from ryu_app.state.switch import Prepare, Switch
+
+
+class Controller:
+    def __init__(self, config: Config, store: Store, steps: Sequence[Prepare] = ()) -> None:
+        self.config = config
+        self.store = store
+        self._steps = steps
+        self._lock = threading.Lock()
+        self._switches = {
+            dpid: Switch(dpid, store, config, seen) for dpid, seen in store.switches().items()
+        }
+
+    def switches(self) -> list[Switch]:
+        """Returns every switch that has ever connected and was not forgotten."""
+        return list(self._switches.values())
+
+    def connected(self) -> list[Switch]:
+        return [switch for switch in self.switches() if switch.session]
+
+    def switch(self, dpid: int) -> Switch:
+        if switch := self._switches.get(dpid):
+            return switch
+        others = ", ".join(str(each.dpid) for each in self.connected()[:8])
+        hint = f"connected: {others}" if others else "no switch is connected; try `evs doctor`"
+        raise NotFound(f"there is no switch {dpid}; {hint}")
+
+    def attach(self, dpid: int, connection: Connection) -> None:
+        """Takes on a switch that has completed the handshake, in a thread of its own."""
+        with self._lock:
+            if dpid not in self._switches:
+                self.store.mark_seen(dpid, time.time())
+                self._switches[dpid] = Switch(dpid, self.store, self.config, 0.0)
+            serve = self._switches[dpid].serve
+        name = f"switch-{dpid}"
+        threading.Thread(target=serve, args=(connection, self._steps), name=name).start()
+
+    def forget(self, dpid: int) -> None:
+        switch = self.switch(dpid)
+        with switch.lock, self._lock:
+            if switch.session:
+                raise Conflict(f"switch {dpid} is connected; disconnect it first")
+            self.store.forget(dpid)
+            self._switches.pop(dpid, None)

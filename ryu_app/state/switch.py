@@ -1,0 +1,332 @@
+"""One switch: its stored entries, and the changes to them while it is connected."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from os_ken.ofproto import ofproto_v1_3 as ofp
+
+from ryu_app.config import Config
+from ryu_app.errors import ControllerError, NotFound, Refused, Unavailable
+from ryu_app.openflow import refusals, wire
+from ryu_app.openflow.bundle import Bundle
+from ryu_app.openflow.connection import BARRIER, Connection
+from ryu_app.openflow.session import Session
+from ryu_app.openflow.wire import Message
+from ryu_app.rules.compiler import Mod
+from ryu_app.state import entries, reconcile
+from ryu_app.state.entries import DEFAULT_FLOW, DEFAULT_KEY, Changes
+from ryu_app.state.neighbors import Neighbors
+from ryu_app.state.store import Store
+
+LOG = logging.getLogger(__name__)
+
+TICK = 1.0  # Seconds between probes of hosts, and between checks of timeouts.
+QUIET = 10.0  # Seconds of silence after which the switch is asked for a sign of life.
+
+Prepare = Callable[["Switch", Session], None]
+
+
+class Switch:
+    """Any thread may call the public methods. `lock` is held for each change."""
+
+    def __init__(self, dpid: int, store: Store, config: Config, seen: float) -> None:
+        self.dpid = dpid
+        self.lock = threading.RLock()
+        self.entries: dict[bytes, Mod] = {}
+        self.refused: dict[bytes, str] = {}  # Stored entries that the switch would not take back.
+        self.neighbors = Neighbors(dpid, config.gateways, store.neighbors(dpid))
+        self.connections = 0
+        self.corrections = 0
+        self._store = store
+        self._default_flow = config.default_flow
+        self._seen = seen
+        self._session: Session | None = None
+        self._connection: Connection | None = None
+        self._timed: set[bytes] = set()
+        self._idled: deque[tuple[bytes, float]] = deque()
+        self._catching = False
+        self._remember(dict(store.entries(dpid)))
+
+    @property
+    def session(self) -> Session | None:
+        """The session, once the switch holds what it should."""
+        session = self._session
+        return session if session and not session.connection.closed else None
+
+    def online(self) -> Session:
+        if session := self.session:
+            return session
+        raise NotFound(f"switch {self.dpid} is not connected")
+
+    def control(self, command: str, data: bytes = b"", **arguments: Any) -> dict[str, Any]:
+        """Runs one of the patched switch's control commands."""
+        session = self.online()
+        session.require_events()
+        return session.connection.control(command, data, **arguments)
+
+    def apply(self, mods: Sequence[Mod]) -> list[str]:
+        """Makes all of `mods` stored and live, or none. Returns warnings about redirects."""
+        with self.lock:
+            session = self.online()
+            if session.no_events and any(mod.events for mod in mods):
+                raise Refused(session.no_events)
+            if len(mods) > 1 and not session.bundles:
+                raise Refused("the switch has no bundles, so it cannot apply a batch atomically")
+            redirects = [mod for mod in mods if mod.redirects]
+            try:
+                if new := self.neighbors.want(redirects):
+                    self._catch_answers(session)
+                    self.neighbors.resolve(session.connection, new)
+                    self._store.save_neighbors(self.dpid, self.neighbors.macs())
+                self._transact(session, mods)
+            finally:
+                if self.session and (self._catching or redirects):
+                    self._tidy_neighbors(session, any(map(entries.is_sweeping, mods)))
+            hops = dict.fromkeys(hop for mod in redirects for hop in self.neighbors.hops(mod))
+            return list(filter(None, map(self.neighbors.complaint, hops)))
+
+    def _transact(self, session: Session, mods: Sequence[Mod]) -> None:
+        messages = [Message(mod.type, self._body(mod)) for mod in mods]
+        self._forget_idled()
+        changes = entries.Plan(self.entries, mods, time.time()).changes
+        if self._default_flow and changes.get(DEFAULT_KEY, DEFAULT_FLOW) is None:
+            changes[DEFAULT_KEY] = DEFAULT_FLOW
+            messages.append(Message(DEFAULT_FLOW.type, DEFAULT_FLOW.body))
+
+        # The switch checks a bundle while the store writes it.
+        together = len(messages) > 1 and session.bundles and mods[0].type != ofp.OFPT_METER_MOD
+        bundle = Bundle(session.connection, messages) if together else None
+        try:
+            self._store.stage(self.dpid, changes)
+        except Unavailable:
+            if bundle:
+                bundle.discard()
+            raise
+        try:
+            if bundle:
+                errors = bundle.check() or bundle.commit(session.fence)
+            else:
+                errors = session.send_each(messages)
+            if errors:
+                self._store.abandon(self.dpid)
+            else:
+                self._store.settle(self.dpid)
+        except Unavailable as error:
+            self._drop(session)
+            raise Unavailable(
+                f"{error}. The change is stored, and applies as a whole or not at all when the "
+                "switch reconnects; it is safe to repeat"
+            ) from None
+        if errors:
+            index = min(errors)
+            refusal = Refused(f"the switch refused it: {refusals.explain(errors[index])}")
+            raise refusal.at(f"rule [{index}]") if len(mods) > 1 else refusal
+        self._remember(changes)
+
+    def _drop(self, session: Session) -> None:
+        """Makes the switch reconnect, which puts right whatever is in doubt."""
+        self._session = None
+        session.connection.close()
+
+    def _body(self, mod: Mod) -> bytes:
+        body = self.neighbors.complete(mod) if mod.redirects else mod.body
+        if mod.type == ofp.OFPT_FLOW_MOD and (body[18] or body[19]):
+            # Only the switch knows when a flow has been idle for its timeout.
+            return body[:37] + bytes([body[37] | ofp.OFPFF_SEND_FLOW_REM]) + body[38:]
+        return body
+
+    def _remember(self, changes: Changes) -> None:
+        self.neighbors.want(mod for mod in changes.values() if mod and mod.redirects)
+        for key, mod in changes.items():
+            old = self.entries.pop(key, None)
+            if old:
+                self._timed.discard(key)
+                self.refused.pop(key, None)
+            if mod:
+                self.entries[key] = mod
+                if entries.is_timed(mod):
+                    self._timed.add(key)
+            if (old and old.redirects) or (mod and mod.redirects):
+                self.neighbors.track(key, mod)
+
+    def forget(self, keys: Sequence[bytes]) -> None:
+        """Removes from the store entries that the switch does not have. Needs the lock."""
+        if keys:
+            self._store.remove(self.dpid, keys)
+            self._remember(dict.fromkeys(keys))
+
+    def _catch_answers(self, session: Session, again: bool = False) -> None:
+        if again or not self._catching:
+            self._catching = True
+            session.send_each([self.neighbors.catch_flow])
+
+    def _tidy_neighbors(self, session: Session, swept: bool = False) -> None:
+        if self.neighbors.prune():
+            self._store.save_neighbors(self.dpid, self.neighbors.macs())
+        if self.neighbors.hosts:
+            self._catch_answers(session, again=swept)
+        elif self._catching:
+            self._catching = False
+            session.send_each([entries.removal(self.neighbors.catch_key)])
+
+    def serve(self, connection: Connection, steps: Sequence[Prepare]) -> None:
+        """Reconciles the switch, then looks after it until it disconnects."""
+        previous, self._connection = self._connection, connection
+        if previous and not previous.closed:
+            LOG.warning("switch %d connected again; closing its other connection", self.dpid)
+            previous.close()
+        wake = threading.Event()
+        connection.on_message = partial(self._hear, connection, connection.on_message, wake)
+        try:
+            session = Session(connection)
+            with self.lock:
+                self._session = None
+                for step in steps:
+                    step(self, session)
+                count = self.reconcile(session)
+                self._session = session
+                self.connections += 1
+            LOG.info("switch %d is ready, after %d changes", self.dpid, count)
+            self._maintain(session, wake)
+        except ControllerError as error:
+            if not connection.closed:
+                LOG.error("switch %d: %s", self.dpid, error)
+        finally:
+            connection.close()
+            LOG.warning("switch %d disconnected", self.dpid)
+
+    def _hear(
+        self,
+        connection: Connection,
+        pass_on: Callable[[bytes], None],
+        wake: threading.Event,
+        whole: bytes,
+    ) -> None:
+        if whole[1] == ofp.OFPT_PACKET_IN and self.neighbors.hear(connection, whole):
+            if self.neighbors.has_moved:
+                wake.set()
+            return
+        if whole[1] == ofp.OFPT_FLOW_REMOVED:
+            _, priority, reason, table = wire.FLOW_REMOVED.unpack_from(whole, wire.HEADER.size)
+            if reason == ofp.OFPRR_IDLE_TIMEOUT:
+                oxms, _ = wire.unpack_match(whole, wire.HEADER.size + wire.FLOW_REMOVED.size)
+                key = wire.flow_key(table, priority, b"".join(sorted(wire.split_oxms(oxms))))
+                self._idled.append((key, time.time()))
+                wake.set()
+        pass_on(whole)
+
+    def reconcile(self, session: Session) -> int:
+        """Sends the switch what it lacks, and returns the number of messages that took."""
+        with self.lock:
+            self._forget_idled()
+            held, now = reconcile.Snapshot.take(session), time.time()
+            self.forget(reconcile.timed_out(held, self.entries, self._seen, now))
+            staged = self._store.staged(self.dpid)
+            for key, mod in staged.items():
+                if mod and entries.is_timed(mod) and entries.seconds_left(mod, now) <= 0:
+                    staged[key] = None
+            if not staged and (default := self._default_change()):
+                staged = default
+                self._store.stage(self.dpid, staged)
+            self.neighbors.want(mod for mod in staged.values() if mod)
+            self.neighbors.take_moved()
+            messages = reconcile.corrections(held, {**self.entries, **staged}, self._body, now)
+            self.refused = self._install(session, messages, staged)
+            self.corrections += len(messages)
+            if not self.refused.keys().isdisjoint(staged):
+                LOG.warning("switch %d refused a change that was cut short; undoing it", self.dpid)
+                self._store.abandon(self.dpid)
+                if staged.get(DEFAULT_KEY) is not DEFAULT_FLOW:
+                    return len(messages) + self.reconcile(session)
+            elif staged:
+                self._store.settle(self.dpid)
+                self._remember(staged)
+                self._store.remove(self.dpid, [key for key, mod in staged.items() if not mod])
+            for cause in set(self.refused.values()):
+                LOG.error("switch %d refused stored rules: %s", self.dpid, cause)
+            self._catching = self.neighbors.catch_key in held
+            self._tidy_neighbors(session)
+            self._mark_seen()
+            return len(messages)
+
+    def _default_change(self) -> Changes:
+        current = self.entries.get(DEFAULT_KEY)
+        if self._default_flow:
+            return {} if current else {DEFAULT_KEY: DEFAULT_FLOW}
+        return {DEFAULT_KEY: None} if current and current.owner == "default" else {}
+
+    def _install(
+        self, session: Session, messages: dict[bytes, Message], staged: Changes
+    ) -> dict[bytes, str]:
+        """Sends corrections, in one step if the switch takes them all. Returns its refusals."""
+
+        def send(how: Callable[[list[Message]], dict[int, bytes]], keys: list[bytes]) -> Any:
+            errors = how([messages[key] for key in keys])
+            return {keys[index]: explain(keys[index], error) for index, error in errors.items()}
+
+        def explain(key: bytes, error: bytes) -> str:
+            mod = self.entries.get(key)
+            return (mod and mod.events and session.no_events) or refusals.explain(error)
+
+        refused: dict[bytes, str] = send(session.send_each, [k for k in messages if k[:1] == b"m"])
+        rest = [key for key in messages if key[:1] != b"m"]
+        if send(session.send_together, rest):
+            refused |= send(session.send_each, [key for key in rest if key not in staged])
+            refused |= send(session.send_together, [key for key in rest if key in staged])
+        return refused
+
+    def _mark_seen(self) -> None:
+        self._seen = time.time()
+        self._store.mark_seen(self.dpid, self._seen)
+
+    def _forget_idled(self) -> None:
+        expired = []
+        while self._idled:
+            key, when = self._idled.popleft()
+            if mod := self.entries.get(key):
+                # The news can arrive after the same rule was added again.
+                idle = wire.unpack_flow_mod(mod.body)[0].idle_timeout
+                if idle and when - mod.added >= idle / 2:
+                    expired.append(key)
+        self.forget(expired)
+
+    def _maintain(self, session: Session, wake: threading.Event) -> None:
+        connection, due = session.connection, 0.0
+        while not connection.closed:
+            with self.lock:
+                if self.session is not session:
+                    return
+                self._forget_idled()
+                self._follow_hosts(session)
+                if time.monotonic() >= due:
+                    due = time.monotonic() + TICK
+                    self._tick(session)
+            if time.monotonic() - connection.heard > QUIET:
+                connection.request(BARRIER)
+            wake.wait(due - time.monotonic())
+            wake.clear()
+
+    def _tick(self, session: Session) -> None:
+        if self._timed:
+            now = time.time()
+            self.forget([k for k in self._timed if entries.seconds_left(self.entries[k], now) <= 0])
+            self._mark_seen()
+        if self._default_flow and DEFAULT_KEY not in self.entries and not self.refused:
+            self._transact(session, [DEFAULT_FLOW])
+        self._tidy_neighbors(session)
+        self.neighbors.probe(session.connection, self.neighbors.hosts)
+
+    def _follow_hosts(self, session: Session) -> None:
+        if not (keys := self.neighbors.take_moved()):
+            return
+        self._store.save_neighbors(self.dpid, self.neighbors.macs())
+        now = time.time()
+        stale = [self.entries[key] for key in keys - self.refused.keys()]
+        messages = [reconcile.redirection(mod, self._body(mod), now) for mod in stale]
+        for error in session.send_together(messages).values():
+            raise Refused(f"cannot update a redirect: {refusals.explain(error)}")
