@@ -1,0 +1,55 @@
+"""The options of the commands that read pattern-set files."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _variables(_context: click.Context, _option: object, values: Sequence[str]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"{value!r} is not NAME=PORTS")
+    return dict(value.removeprefix("$").split("=", 1) for value in values)
+
+
+def import_options(function: F) -> F:
+    """Adds the parameters `format`, `nocase` and `variables`."""
+    for option in (
+        click.option(
+            "--var",
+            "variables",
+            metavar="NAME=PORTS",
+            multiple=True,
+            callback=_variables,
+            help="Define a port variable of the rules, such as HTTP_PORTS=80,8080.",
+        ),
+        click.option("-i", "--nocase", is_flag=True, help="Ignore case in every pattern."),
+        click.option(
+            "--format",
+            type=click.Choice(["auto", "list", "rules"]),
+            default="auto",
+            help="A plain list, or IDS rules. By default the content decides.",
+        ),
+    ):
+        function = option(function)
+    return function
+
+
+def show_import(
+    source: str | Path, uncovered: Iterable[Sequence[Any]], notes: Iterable[str]
+) -> None:
+    """Prints an import's report on standard error."""
+    for line, sid, reason in uncovered:
+        rule = f"sid {sid} is " if sid else ""
+        click.echo(printable(f"{source}:{line}: {rule}not covered: {reason}"), err=True)
+    for note in notes:
+        click.echo(printable(f"{source}: {note}"), err=True)
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would act on."""
+    return text if text.isprintable() else repr(text)[1:-1]
