@@ -1,0 +1,1 @@
+"""What the payload-matching experiments share."""
