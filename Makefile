@@ -3,7 +3,7 @@
 PYTHON = /usr/bin/python3
 BIN = .venv/bin
 
-.PHONY: build demo test test-slow lint clean packages test-packages
+.PHONY: build demo test test-ryu test-slow lint clean packages test-packages
 .NOTPARALLEL:
 
 # Installs what is missing and builds the switch.  Leaves .venv/bin/evs.
@@ -19,8 +19,8 @@ test: test-packages build
 	$(BIN)/evs build --stock
 	scripts/as-root $(BIN)/pytest $(ARGS)
 
-test-slow: test-packages build
-	scripts/as-root $(BIN)/pytest -m slow $(ARGS)
+test-ryu test-slow: test-%: test-packages build
+	scripts/as-root $(BIN)/pytest -m $* $(ARGS)
 
 lint: packages .venv/.installed
 	@scripts/install-packages lint
