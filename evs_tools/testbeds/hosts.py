@@ -25,7 +25,7 @@ class Role:
 
     @property
     def mac(self) -> str:
-        return f"02:00:0a:01:01:{self.number:02x}"
+        return f"00:00:00:00:00:{self.number:02x}"
 
 
 SINK = Role("sink", 1)
