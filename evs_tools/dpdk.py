@@ -23,9 +23,10 @@ def configure_arguments() -> list[str]:
     # For these drivers configure would link libraries that only a static DPDK needs.
     config.write_text(re.sub(r"#define RTE_NET_(PCAP|MLX4|MLX5)\b.*\n", "", config.read_text()))
 
+    links = {link.name: link for link in usr.glob("lib/*/librte_*.so")}
     libs = []
     for name in _LIBRARIES:
-        link = next(usr.glob(f"lib/*/librte_{name}.so"))
+        link = links[f"librte_{name}.so"]
         soname = link.readlink().name
         if not Path("/usr/lib", link.parent.name, soname).exists():
             raise EvsError(f"DPDK's {soname} is not installed: run `make build`")
