@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+#include <config.h>
+#include "evs-execute.h"
+
+#include "coverage.h"
+#include "evs-action.h"
+#include "evs-extract.h"
+#include "evs-instance.h"
+#include "netlink.h"
+
+COVERAGE_DEFINE(datapath_drop_evs_gate);
+
+BUILD_ASSERT_DECL(NETDEV_MAX_BURST <= EVS_MAX_BATCH);
+
+/* Frees the 'n' 'packets', which a gate has stopped. */
+void
+evs_drop(struct dp_packet *packets[], size_t n)
+{
+    COVERAGE_ADD(datapath_drop_evs_gate, n);
+    for (size_t i = 0; i < n; i++) {
+        dp_packet_delete(packets[i]);
+    }
+}
+
+/* Judges each packet in 'batch' by the datapath action 'a', and adds it to
+ * 'passed' or 'failed'. */
+static void
+evs_judge_batch(const struct nlattr *a, const struct dp_packet_batch *batch,
+                struct dp_packet_batch *passed, struct dp_packet_batch *failed)
+{
+    struct evs_instance *instance = evs_instance_find(evs_odp_get_id(a));
+    struct evs_worker *worker = evs_worker_enter();
+    struct evs_packet packets[NETDEV_MAX_BURST];
+    bool pass[NETDEV_MAX_BURST];
+    struct evs_gate *gate;
+    struct dp_packet *p;
+
+    if (OVS_LIKELY(instance)) {
+        gate = instance->gate;
+    } else {
+        /* The packet is being traced, or was paused and its rule is gone. */
+        struct evs_spec spec;
+
+        ovs_assert(evs_odp_get_spec(a, &spec));
+        gate = evs_gate_create(&spec, NULL);
+    }
+
+    DP_PACKET_BATCH_FOR_EACH (i, p, batch) {
+        evs_extract_packet(p, &packets[i]);
+        packets[i].mark = p->md.pkt_mark;
+    }
+    evs_gate_judge_batch(gate, worker, packets, batch->count, pass);
+    DP_PACKET_BATCH_FOR_EACH (i, p, batch) {
+        p->md.pkt_mark = packets[i].mark;
+        passed->packets[passed->count] = failed->packets[failed->count] = p;
+        passed->count += pass[i];
+        failed->count += !pass[i];
+    }
+
+    if (!instance) {
+        evs_gate_destroy(gate);
+    }
+    evs_worker_leave(worker);
+}
+
+/* Runs the gate that is first in 'actions', with the arguments of
+ * odp_execute_actions().  Returns true if the caller is to go on with the next
+ * action and what is left of 'batch', or false if all has been done. */
+bool
+evs_execute(void *dp, struct dp_packet_batch *batch, bool steal,
+            const struct nlattr *actions, size_t actions_len,
+            odp_execute_cb dp_execute_action)
+{
+    struct dp_packet_batch passed, failed;
+
+    dp_packet_batch_init(&passed);
+    dp_packet_batch_init(&failed);
+    evs_judge_batch(actions, batch, &passed, &failed);
+    if (!failed.count) {
+        return true;
+    }
+
+    passed.trunc = batch->trunc;
+    if (steal) {
+        evs_drop(failed.packets, failed.count);
+        *batch = passed;
+        return passed.count > 0;
+    }
+
+    /* The caller keeps its packets, so only copies can part ways. */
+    COVERAGE_ADD(datapath_drop_evs_gate, failed.count);
+    if (passed.count) {
+        struct dp_packet_batch copies;
+
+        dp_packet_batch_clone(&copies, &passed);
+        odp_execute_actions(dp, &copies, true, nl_attr_next(actions),
+                            actions_len - NLA_ALIGN(actions->nla_len),
+                            dp_execute_action);
+    }
+    return false;
+}
