@@ -1,0 +1,125 @@
+"""Cycles per packet on the DPDK datapath, beside stock Open vSwitch."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import click
+
+from evs_tools import frames
+from evs_tools.build import Variant, build
+from experiments.dpdk_rig import OUT, REDIRECT, DpdkRig, compare
+from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
+
+N_PACKETS = 16384  # Too many for a branch predictor to learn.
+EVENT_LEN = 32  # Which makes 74-byte frames.
+EVENT_PORT = 9877
+MATCH = f"udp,nw_dst=10.0.0.2,tp_dst={EVENT_PORT}"
+FORWARD = f"priority=0,actions=output:{OUT}"
+STOCK_RULE = f"{MATCH},actions={REDIRECT}"
+EVENT_RULE = f"{MATCH},e_type=T0,actions=mov_max:20,{REDIRECT}"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    stock: list[str]
+    evs: list[str]
+    packet: Callable[[random.Random], bytes]
+
+
+def _reading(rng: random.Random) -> str:
+    """Returns a value between -100 and 1,000, with up to two decimals."""
+    return f"{rng.uniform(-100, 1000):.{rng.randrange(3)}f}"
+
+
+def _events(
+    name: str,
+    n_types: int,
+    gate: str,
+    value: Callable[[random.Random], str] = _reading,
+    prefix: str = "T",
+) -> Case:
+    """One rule for each type, each with an operand of its own in place of "{}"."""
+
+    def packet(rng: random.Random) -> bytes:
+        event = f"EVNT,{prefix}{rng.randrange(n_types)},{value(rng)},{_reading(rng)},"
+        return frames.udp(event.ljust(EVENT_LEN, "7").encode(), destination=EVENT_PORT)
+
+    rules = [
+        f"{MATCH},e_type={prefix}{i},actions={gate.format(f'{i:03}')}{REDIRECT}"
+        for i in range(n_types)
+    ]
+    types = "1 type" if n_types == 1 else f"{n_types:,} types"
+    return Case(f"{name}, {types}", [STOCK_RULE, FORWARD], [*rules, FORWARD], packet)
+
+
+def _other_udp(rng: random.Random) -> bytes:
+    return frames.udp(rng.randbytes(EVENT_LEN), destination=53)
+
+
+def _other_mix(rng: random.Random) -> bytes:
+    make = rng.choice([frames.udp, frames.tcp])
+    return make(rng.randbytes(20), source=rng.randrange(1024, 1280), destination=443)
+
+
+def _cases() -> list[Case]:
+    plain, stock, evs = [FORWARD], [STOCK_RULE, FORWARD], [EVENT_RULE, FORWARD]
+    cases = [
+        Case("not events, no rule", plain, plain, _other_udp),
+        Case("not events, beside a plain rule", stock, stock, _other_udp),
+        Case("not events, beside an event rule", stock, evs, _other_udp),
+        Case("not events, 512 flows, beside an event rule", stock, evs, _other_mix),
+    ]
+    for n in (1, 1000):
+        cases += [
+            _events("type", n, ""),
+            _events("set_max, all pass", n, "set_max:2000.{},"),
+            _events("set_max, half pass", n, "set_max:450.{},"),
+            _events("attr_cmp, half pass", n, "attr_cmp:1,"),
+            _events("mov_max, few pass", n, "mov_max:20.{},"),
+            _events("mov_max, all pass", n, "mov_max:20.{},", lambda _: "81.5"),
+        ]
+    return [*cases, _events("set_max, long names", 1000, "set_max:2000.{},", prefix="floor.temp")]
+
+
+@experiment("Cycles per packet")
+@click.option("--only", default="", metavar="TEXT", help="Run the cases whose names hold TEXT.")
+def command(run: Run, only: str) -> Result:
+    """Cycles per packet on the DPDK datapath, against stock Open vSwitch.
+
+    One polling core receives 16,384 different frames of 74 bytes, over and over, from net_pcap
+    and sends to net_null. Both switches get the same frames and take turns on that core, in slices
+    of a twentieth of a second or more. For events, the stock switch redirects every packet, and
+    EVS has one rule for each type. Types come in random order, and values vary in sign, digits and
+    decimals. Cycles are those of pmd-stats-show, and include the ports' own work."""
+    cases = [case for case in _cases() if only in case.name]
+    if not cases:
+        raise click.BadParameter(f"no case's name holds {only!r}", param_hint="--only")
+    builds = build(Variant.STOCK), build(Variant.PATCHED)
+    samples: list[Sample] = []
+    for round_, _ in run.rounds([None], quick=1, full=5):
+        # New processes each round, since where memory happens to lie is worth a few cycles.
+        with DpdkRig(builds[0]) as stock, DpdkRig(builds[1]) as evs:
+            for case in cases:
+                rng = random.Random(round_)
+                packets = [case.packet(rng) for _ in range(N_PACKETS)]
+                stock.load(case.stock, packets, warm_up=0.05)
+                evs.load(case.evs, packets)
+                readings = compare([stock, evs], run.pick(3, 5), 0.05)
+                samples += [
+                    {"round": round_, "case": case.name, "setup": setup, **reading._asdict()}
+                    for setup, reading in zip(("stock", "EVS"), readings, strict=True)
+                ]
+
+    ratios = {
+        case.name: ratio(
+            samples,
+            "cycles",
+            {"case": case.name, "setup": "EVS"},
+            {"case": case.name, "setup": "stock"},
+        )
+        for case in cases
+    }
+    figure = Figure("Cycles per packet", y="cycles", unit="cycles a packet")
+    return Result(samples, [figure], summary=ratios, label="DPDK, one core")
