@@ -7,9 +7,13 @@ import platformdirs
 
 PACKAGE = Path(__file__).resolve().parent
 
-# A wheel carries ovs-patches/ inside the package; a checkout has it alongside.
-_BUNDLED = PACKAGE / "ovs-patches"
-PATCHES = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parent / "ovs-patches"
+
+def bundled(name: str) -> Path:
+    """Returns a top-level directory of the checkout, which a wheel carries inside the package."""
+    return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
+
+
+PATCHES = bundled("ovs-patches")
 ENGINE = PATCHES / "engine"
 GLUE = PATCHES / "glue"
 

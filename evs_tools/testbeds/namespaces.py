@@ -17,6 +17,13 @@ _PORTS = {
 }
 _AF_XDP = 44
 
+# A command that keeps a namespace's new interfaces from sending IPv6 solicitations, which would
+# blur the counters.
+QUIET_IPV6 = (
+    *("sh", "-c", 'test ! -e "$0" || echo 1 > "$0"'),
+    "/proc/sys/net/ipv6/conf/default/addr_gen_mode",
+)
+
 
 def has_afxdp() -> bool:
     """Returns whether the kernel lets us open AF_XDP sockets."""
@@ -37,8 +44,8 @@ class _Wiring(Testbed):
         """Joins the veth pairs' ends in `netns`."""
 
     def _start(self, stack: ExitStack) -> None:
-        self.netns = _quiet_namespace(stack)
-        self.namespaces = {role: _quiet_namespace(stack) for role in ROLES}
+        self.netns = quiet_namespace(stack)
+        self.namespaces = {role: quiet_namespace(stack) for role in ROLES}
         self.hosts = {role: LocalHost(role, self.namespaces[role].prefix) for role in ROLES}
         for role, host in self.namespaces.items():
             peer = f"peer name eth0 address {role.mac} netns {host.pid}"
@@ -84,11 +91,10 @@ class LinuxBridgeTestbed(_Wiring):
         )
 
 
-def _quiet_namespace(stack: ExitStack) -> Namespace:
-    """Makes a namespace whose interfaces send no IPv6 solicitations to blur the counters."""
+def quiet_namespace(stack: ExitStack) -> Namespace:
+    """Makes a namespace under QUIET_IPV6."""
     namespace = stack.enter_context(Namespace())
-    setting = "/proc/sys/net/ipv6/conf/default/addr_gen_mode"
-    namespace.run("sh", "-c", f"test ! -e {setting} || echo 1 > {setting}")
+    namespace.run(*QUIET_IPV6)
     return namespace
 
 
