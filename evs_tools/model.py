@@ -13,7 +13,7 @@ from evs_tools.errors import EvsError
 Number = int | float
 Gate = Callable[[Number, Number], bool]
 
-NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,9})?", re.ASCII)
+NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Rule:
 
 def value(text: str) -> Number:
     """Returns an attribute's value. An absent one is NaN, which passes no comparison."""
-    if not NUMBER.fullmatch(text) or math.isinf(nearest := float(text)):
+    if not NUMBER.fullmatch(text):
         return math.nan
-    if 2**53 <= abs(nearest) <= 2**63:
+    if 2**53 <= abs(nearest := float(text)) <= 2**63:
         exact = Decimal(text)
         if exact == int(exact) and -(2**63) <= exact < 2**63:
             return int(exact)
@@ -63,7 +63,7 @@ def gate(text: str) -> Gate:
     """Returns a fresh gate for events of one type."""
     words = re.split("[:,]", text)
     operands = [value(word) for word in words[1::2]]
-    if not any(map(math.isnan, operands)):
+    if all(map(math.isfinite, operands)):
         match words[::2], operands:
             case ["set_max"], [limit]:
                 return lambda a, _: a <= limit
