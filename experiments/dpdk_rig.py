@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, Self
 
-from evs_tools import frames
+from evs_tools import frames, process
 from evs_tools.build import Build
 from evs_tools.errors import EvsError
 from evs_tools.netns import Namespace
@@ -81,6 +81,8 @@ class DpdkRig:
             capture = self.switch.rundir / "in.pcap"
             capture.write_bytes(frames.pcap(packets))
             self.switch.vsctl(*self.port(IN, "net_pcap", f"rx_pcap={capture},infinite_rx=1"))
+            self.switch.appctl("dpif-netdev/pmd-stats-clear")
+            process.wait_for(lambda: self._totals()[1] >= len(packets), "the first packets")
             time.sleep(warm_up)
 
     @contextmanager
@@ -95,13 +97,16 @@ class DpdkRig:
         self.switch.appctl("dpif-netdev/pmd-stats-clear")
         start = time.monotonic()
         time.sleep(seconds)
-        stats = self.switch.appctl("dpif-netdev/pmd-stats-show")
-        elapsed = time.monotonic() - start
-        found = re.search(r"avg processing cycles per packet: \S+ \((\d+)/(\d+)\)", stats)
-        if not found:
+        cycles, packets = self._totals()
+        if not packets:
             raise EvsError(f"the switch received no packet. Its log:\n{self.switch.log()[-2000:]}")
-        cycles, packets = map(int, found.groups())
-        return Reading(cycles / packets, packets / elapsed)
+        return Reading(cycles / packets, packets / (time.monotonic() - start))
+
+    def _totals(self) -> tuple[int, int]:
+        """Returns the first polling thread's cycles of work and packets."""
+        stats = self.switch.appctl("dpif-netdev/pmd-stats-show")
+        found = re.search(r"avg processing cycles per packet: \S+ \((\d+)/(\d+)\)", stats)
+        return (int(found[1]), int(found[2])) if found else (0, 0)
 
     def _set_stopped(self, stopped: bool) -> None:
         if stopped != self._stopped:
