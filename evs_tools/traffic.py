@@ -19,6 +19,7 @@ from evs_tools.testbeds.hosts import BROKER, SINK, SOURCE, Host
 TOOLS = {
     "evntsrc": ("evntsrc", "events", "histogram", "nats", "tool"),
     "evntsink": ("evntsink", "histogram", "nats", "tool"),
+    "evntbroker": ("evntbroker", "rules", "tool"),
 }
 NATS_PORT = 4222
 _ECHO_PORT = EVENT_PORT + 1

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from evs_tools import traffic
 from evs_tools.build import build, compiler_environ, generate, work_tree
 from evs_tools.commands._variant import build_options, chosen_variant
 
@@ -17,7 +18,7 @@ from evs_tools.commands._variant import build_options, chosen_variant
     help="Instead, run a shell command in the up-to-date work tree, such as 'make check'.",
 )
 def command(stock: bool, sanitized: bool, source: Path | None, in_tree: str | None) -> None:
-    """Build the switch, and print where it is.
+    """Build the switch and the traffic tools, and print where the switch is.
 
     Builds are cached in $EVS_CACHE, by default ~/.cache/evs. Nothing is installed on the system.
     """
@@ -26,4 +27,7 @@ def command(stock: bool, sanitized: bool, source: Path | None, in_tree: str | No
         with work_tree(variant, source) as tree:
             generate(tree)
             raise SystemExit(subprocess.call(in_tree, shell=True, cwd=tree, env=compiler_environ()))
-    click.echo(build(variant, source).prefix)
+    switch = build(variant, source)
+    for name in traffic.TOOLS:
+        traffic.tool(name)
+    click.echo(switch.prefix)

@@ -1,10 +1,12 @@
 """evs env"""
 
+import os
 import shlex
 from pathlib import Path
 
 import click
 
+from evs_tools import traffic
 from evs_tools.build import build
 from evs_tools.commands._variant import build_options, chosen_variant
 
@@ -14,8 +16,10 @@ from evs_tools.commands._variant import build_options, chosen_variant
 def command(stock: bool, sanitized: bool, source: Path | None) -> None:
     """Print shell exports that put the switch's tools first on PATH.
 
-    Use it as: eval "$(evs env)". The switch is built first if need be.
+    Use it as: eval "$(evs env)". They include ovs-ctl, evntsrc, evntsink and evntbroker, and are
+    built first if need be.
     """
     switch = build(chosen_variant(stock, sanitized), source)
-    click.echo(f'export PATH={shlex.quote(switch.path)}:"$PATH"')
+    path = os.pathsep.join([switch.path, *(str(traffic.tool(t).parent) for t in traffic.TOOLS)])
+    click.echo(f'export PATH={shlex.quote(path)}:"$PATH"')
     click.echo(f"export OVS_PKGDATADIR={shlex.quote(str(switch.schema.parent))}")

@@ -106,3 +106,27 @@ def test_csv_rows_repeat_over_ipv6(host, tmp_path):
 def test_source_refuses_bad_input(netns, args, rows, message):
     with pytest.raises(process.CommandError, match=message):
         netns.run(traffic.tool("evntsrc"), *args, input=rows)
+
+
+def test_broker_applies_the_first_matching_rule(host, udp, tmp_path):
+    (tmp_path / "rules").write_text(
+        "# Rules\r\ne_type=A e_attr2=1\n\ne_type=A set_max:50 mov_max:20\ne_type=B e_attr1=8e1\n"
+    )
+    passing = ["EVNT,A,99,1", "EVNT,A,30,0,tail", "EVNT,A,30", "EVNT,B,80.0"]
+    failing = ["EVNT,A,99,2", "EVNT,A,29", "EVNT,B,81", "EVNT,B", "EVNT,C,80", "", "hello"]
+    udp.bind(("127.0.0.1", 9878))
+    options = ("--listen", TO, "--to", "127.0.0.1:9878", "--rules", tmp_path / "rules")
+    with traffic.listening(host, "evntbroker", *options) as broker:
+        for text in [*passing[:2], *failing, *passing[2:]]:
+            udp.sendto(text.encode(), ADDRESS)
+        assert [udp.recv(99).decode() for _ in passing] == passing
+    assert (broker.report["received"], broker.report["forwarded"]) == (11, 4)
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [("set_max:1", "needs e_type"), ("e_type=A max:1", "max:1"), ("e_attr1=x", "not a number")],
+)
+def test_broker_refuses_bad_rules(netns, rule, message):
+    with pytest.raises(process.CommandError, match=f"-:1: .*{message}"):
+        netns.run(traffic.tool("evntbroker"), "--rules", "-", input=rule)
