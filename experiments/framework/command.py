@@ -1,7 +1,6 @@
 """Turns a function that measures into a command."""
 
 import inspect
-import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -92,7 +91,7 @@ class Experiment(click.Command):
     def _main(self, as_json: bool, directory: Path, **options: Any) -> None:
         record = self.measure(directory=directory, **options)
         if as_json:
-            click.echo(json.dumps(record, indent=1))
+            output.print_json(record)
         else:
             output.show(record)
         conclude(directory, record["failures"])

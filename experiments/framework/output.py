@@ -69,6 +69,10 @@ def headline(record: Record) -> list[tuple[str, str]]:
     return rows
 
 
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=1))
+
+
 def show(record: Record) -> None:
     """Prints a record as tables."""
     console = Console(highlight=False, markup=False)
