@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import click
+
 from experiments.framework import Figure, Result, Run, estimate, experiment, ratio, select
 from experiments.rig import setups
 from experiments.rig.cases import REDIRECT
@@ -21,12 +23,19 @@ _BASELINES = {
 
 @experiment("Redirecting events")
 @testbed_option
-def command(run: Run, testbed: str) -> Result:
+@click.option(
+    "--realtime/--no-realtime",
+    default=True,
+    help="Whether the hosts' processes have real-time priority.  [default: they do]",
+)
+def command(run: Run, testbed: str, realtime: bool) -> Result:
     """Latency and CPU use when one type of event is redirected.
 
     The source sends events to the broker's address at a steady rate. EVS redirects them to the
     sink; in the other set-ups the broker receives and resends them. Latency runs from when an
-    event was due to be sent until the sink's process has it.
+    event was due to be sent until the sink's process has it. In every set-up the hosts'
+    processes have real-time priority, unless --no-realtime is given; without it, the 99th
+    percentile measures whatever else the machine is doing.
 
     CPU use is that of the switch's and the broker's processes, where 100% is one core. A Linux
     bridge works in the time of whichever process sends, which is not counted. "Idle sleep" lets
@@ -38,7 +47,7 @@ def command(run: Run, testbed: str) -> Result:
         among += [_ONE_CORE, BRIDGE_NATS]
     if testbed not in setups.UNPOLLED_KINDS:
         among += [_SLEEPING, _STOCK_SLEEPING]
-    result = sweep(run, testbed, [REDIRECT], among, seconds=1, rounds=3)
+    result = sweep(run, testbed, [REDIRECT], among, seconds=0.75, rounds=5, realtime=realtime)
 
     samples, ours = result.samples, {"setup": EVS.name}
     for percentile in ("p50", "p99"):

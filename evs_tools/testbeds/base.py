@@ -1,5 +1,6 @@
 """What every testbed offers."""
 
+import os
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from typing import Self
@@ -17,8 +18,15 @@ BRIDGE_SETTINGS = (f"other_config:datapath-id={DPID:016x}",)
 
 
 def polling_config(idle_sleep: bool) -> dict[str, str]:
-    """Returns other_config for a switch with a polling thread, which may sleep when idle."""
-    return {"pmd-maxsleep": "50"} if idle_sleep else {}
+    """Returns other_config for a polling thread on the last core, which may sleep when idle."""
+    core = {"pmd-cpu-mask": f"{1 << max(os.sched_getaffinity(0)):x}"}
+    return core | ({"pmd-maxsleep": "50"} if idle_sleep else {})
+
+
+def off_polling_core() -> list[str]:
+    """Returns the words that keep the command after them off the polling thread's core."""
+    cores = sorted(os.sched_getaffinity(0))
+    return ["taskset", "--cpu-list", ",".join(map(str, cores[:-1] or cores))]
 
 
 class Testbed(ABC):

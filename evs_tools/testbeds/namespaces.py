@@ -8,7 +8,13 @@ from evs_tools import process
 from evs_tools.build import Build
 from evs_tools.netns import Namespace
 from evs_tools.switch import Switch
-from evs_tools.testbeds.base import BRIDGE, BRIDGE_SETTINGS, Testbed, polling_config
+from evs_tools.testbeds.base import (
+    BRIDGE,
+    BRIDGE_SETTINGS,
+    Testbed,
+    off_polling_core,
+    polling_config,
+)
 from evs_tools.testbeds.hosts import ROLES, LocalHost, Role
 
 _PORTS = {
@@ -62,6 +68,7 @@ class NamespaceTestbed(_Wiring):
     def __init__(self, build: Build, ports: str = "afxdp", idle_sleep: bool = False) -> None:
         self._build = build
         self._idle_sleep = idle_sleep
+        self._polled = ports == "afxdp"
         self.label, self._port_settings = _PORTS[ports]
 
     def _connect(self, stack: ExitStack) -> None:
@@ -75,6 +82,8 @@ class NamespaceTestbed(_Wiring):
             # The userspace datapath does not fill in checksums that a host leaves to its NIC.
             host.run(ethtool, "--offload", "eth0", "tx", "off")
             self.switch.add_port(BRIDGE, role.name, role.number, *self._port_settings)
+            if self._polled:
+                self.hosts[role] = LocalHost(role, [*host.prefix, *off_polling_core()])
 
 
 class LinuxBridgeTestbed(_Wiring):

@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import re
+import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,6 +26,7 @@ from experiments.rig.cases import Case
 
 NAMESPACE_KINDS = ("afxdp", "afpacket")
 UNPOLLED_KINDS = ("afpacket", "mininet")
+_REALTIME = ("chrt", "--fifo", "1")
 _TO_BROKER = f"udp,nw_dst={BROKER.ip},tp_dst={EVENT_PORT}"
 
 
@@ -49,6 +51,11 @@ def usual(kind: str) -> list[Setup]:
     return [EVS, STOCK_BROKER, EVS_BROKER, *([BRIDGE_BROKER] if kind in NAMESPACE_KINDS else [])]
 
 
+def realtime_is_allowed() -> bool:
+    """Returns false where real-time priority is withheld, as in many containers."""
+    return subprocess.call([*_REALTIME, "true"], stderr=subprocess.DEVNULL) == 0
+
+
 def prepare(setups: Sequence[Setup]) -> None:
     """Builds and fetches what `setups` need, so that none of that falls between measurements."""
     for variant in {setup.switch for setup in setups if setup.switch}:
@@ -60,18 +67,22 @@ def prepare(setups: Sequence[Setup]) -> None:
 
 
 @contextmanager
-def started(setup: Setup, kind: str) -> Iterator["Rig"]:
-    """Yields `setup`, running on the testbed `kind` with every address learnt."""
+def started(setup: Setup, kind: str, realtime: bool = False) -> Iterator["Rig"]:
+    """Yields `setup`, running on the testbed `kind` with every address learnt.
+
+    With `realtime`, what runs on the hosts takes precedence over the machine's other work."""
     with ExitStack() as stack:
         testbed = stack.enter_context(
             KINDS[kind](build(setup.switch), idle_sleep=setup.idle_sleep)
             if setup.switch
             else LinuxBridgeTestbed()
         )
+        words = [*_REALTIME] if realtime else []
         if setup.one_core:
-            for host in testbed.hosts.values():
-                assert isinstance(host, LocalHost)
-                host.prefix = [*host.prefix, "taskset", "-c", str(min(os.sched_getaffinity(0)))]
+            words += ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+        for host in testbed.hosts.values():
+            if isinstance(host, LocalHost):
+                host.prefix = [*host.prefix, *words]
         traffic.introduce(testbed)
         pids = [testbed.switch.pid] if setup.switch else []
         if setup.decider == "nats":

@@ -25,6 +25,7 @@ def compare(
     measure: Callable[[Rig], list[Sample]],
     among: Sequence[Setup] | None = None,
     rounds: int = 3,
+    realtime: bool = False,
 ) -> Result:
     """Starts each set-up afresh in each round, and collects the samples that `measure` takes.
 
@@ -32,8 +33,11 @@ def compare(
     among = among or setups.usual(kind)
     setups.prepare(among)
     result = Result([])
+    if realtime and not setups.realtime_is_allowed():
+        realtime = False
+        result.notes.append("Real-time priority was refused, so other work adds to the tails.")
     for round_, setup in run.rounds(among, quick=rounds):
-        with setups.started(setup, kind) as rig:
+        with setups.started(setup, kind, realtime) as rig:
             result.samples += [{"round": round_, "setup": setup.name, **s} for s in measure(rig)]
             if setup.switch:
                 trip = ", round trip" if rig.testbed.round_trip else ""
@@ -57,6 +61,7 @@ def sweep(
     among: Sequence[Setup] | None = None,
     seconds: float = 0.15,
     rounds: int = 3,
+    realtime: bool = True,
 ) -> Result:
     """Runs every case on every set-up, for `seconds` in a quick run."""
 
@@ -68,7 +73,7 @@ def sweep(
             for case in cases
         ]
 
-    return compare(run, kind, measure, among, rounds)
+    return compare(run, kind, measure, among, rounds, realtime)
 
 
 def latency_sweep(run: Run, kind: str, cases: Sequence[Case], *figures: Figure) -> Result:
