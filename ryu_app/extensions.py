@@ -5,20 +5,24 @@ from typing import NamedTuple
 
 from fastapi import APIRouter
 
-from ryu_app.state.switch import Prepare
+from ryu_app.state.switch import Hook
 
 
 class Extension(NamedTuple):
     """`migrations` are SQL scripts, run once each and in order: append, and never edit one.
 
-    `prepare` runs whenever a switch connects, under its lock and before its flows are reconciled.
-    If it raises a ControllerError, that is logged and the switch has to connect again.
+    The hooks run under a switch's lock. When it connects, `prepare` runs before its flows are
+    reconciled, and `ready` after that, when `Switch.apply` works. `hosts_moved` runs when a host
+    given to `Switch.follow` has a new MAC address. If a hook raises a ControllerError, that is
+    logged and the switch has to connect again.
     """
 
     name: str
     router: APIRouter
     migrations: Sequence[str] = ()
-    prepare: Prepare | None = None
+    prepare: Hook | None = None
+    ready: Hook | None = None
+    hosts_moved: Hook | None = None
 
 
 EXTENSIONS: list[Extension] = []

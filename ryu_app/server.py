@@ -24,6 +24,7 @@ from ryu_app.openflow.apps import Apps
 from ryu_app.openflow.connection import Connection
 from ryu_app.state.controller import Controller
 from ryu_app.state.store import Store
+from ryu_app.state.switch import Hooks
 
 LOG = logging.getLogger(__name__)
 
@@ -93,7 +94,12 @@ def run(config: Config, announce: Callable[[str, str], None]) -> NoReturn:
 
     # A batch makes millions of objects and no cycles. Left alone, the collector walks them often.
     gc.set_threshold(100_000, 50, 100)
-    controller = Controller(config, store, [each.prepare for each in EXTENSIONS if each.prepare])
+    hooks = Hooks(
+        [each.prepare for each in EXTENSIONS if each.prepare],
+        [each.ready for each in EXTENSIONS if each.ready],
+        [each.hosts_moved for each in EXTENSIONS if each.hosts_moved],
+    )
+    controller = Controller(config, store, hooks)
     server = uvicorn.Server(
         uvicorn.Config(
             create_app(controller, [each.router for each in EXTENSIONS]),

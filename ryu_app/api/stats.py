@@ -9,9 +9,10 @@ from os_ken.lib import ofctl_v1_3 as ofctl
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.api.common import JsonBody, TheController, TheSwitch, path_value, reply, takes
+from ryu_app.openflow import wire
 from ryu_app.openflow.ofctl import query
 from ryu_app.rules import compiler, requests, values
-from ryu_app.rules.render import render_flow
+from ryu_app.rules.render import render_flow, render_group
 from ryu_app.state.switch import Switch
 
 router = APIRouter(prefix="/stats", tags=["ofctl_rest"])
@@ -52,6 +53,18 @@ for _name, _route in (("flow", list_flows), ("flowdesc", list_flows), ("aggregat
     router.post(f"/{_name}/{{dpid}}", openapi_extra=takes(requests.FlowFilter, False))(_route)
 
 
+@router.get("/groupdesc/{dpid}")
+def describe_groups(switch: TheSwitch) -> Response:
+    data = switch.online().connection.multipart(ofp.OFPMP_GROUP_DESC)
+    return reply({switch.dpid: list(map(render_group, wire.records(data)))})
+
+
+@router.get("/groupdesc/{dpid}/{group_id}")
+def describe_groups_ignoring_the_id(switch: TheSwitch, group_id: str) -> Response:
+    """Describes every group, as Ryu does on OpenFlow 1.3."""
+    return describe_groups(switch)
+
+
 _SELECTORS = {
     "port": values.PORT,
     "queue_id": values.QUEUE,
@@ -64,9 +77,8 @@ _QUERIES: dict[str, tuple[str, Callable[..., Any], list[str]]] = {
     "table": ("Table statistics", ofctl.get_table_stats, []),
     "tablefeatures": ("Table features", ofctl.get_table_features, []),
     "port": ("Port statistics", ofctl.get_port_stats, ["port"]),
-    # OpenFlow 1.3 describes every port or group at once, and Ryu ignores the number.
+    # OpenFlow 1.3 describes every port at once, and Ryu ignores the number.
     "portdesc": ("Describe ports", lambda dp, w, *_: ofctl.get_port_desc(dp, w), ["port"]),
-    "groupdesc": ("Describe groups", lambda dp, w, *_: ofctl.get_group_desc(dp, w), ["group_id"]),
     "queue": ("Queue statistics", ofctl.get_queue_stats, ["port", "queue_id"]),
     "queueconfig": ("Queue settings", ofctl.get_queue_config, ["port"]),
     "meterfeatures": ("Meter features", ofctl.get_meter_features, []),

@@ -15,7 +15,8 @@ _CAUSES = {
     "OFPBAC_BAD_TYPE": "it does not support one of the actions",
     "OFPBAC_BAD_OUT_PORT": "an output port is not valid",
     "OFPBAC_BAD_OUT_GROUP": "there is no such group; add the group first",
-    "OFPBAC_BAD_ARGUMENT": "an action's operand is not valid there",
+    "OFPBAC_BAD_ARGUMENT": "an action's operand is not valid there, or names a pattern set that "
+    "is not loaded",
     "OFPBAC_MATCH_INCONSISTENT": "an action needs a header that the match does not require; "
     "add dl_type, nw_proto or dl_vlan to the match",
     "OFPBAC_BAD_SET_TYPE": "it cannot set that field",

@@ -22,6 +22,7 @@ FLOW_STATS = Struct("!HBxIIHHHH4xQQQ")
 FLOW_STATS_REQUEST = Struct("!B3xII4xQQ")
 FLOW_REMOVED = Struct("!QHBB28x")
 GROUP_MOD = Struct("!HBxI")
+BUCKET = Struct("!HHII4x")
 METER_MOD = Struct("!HHI")
 GATE = Struct("!HHIHHI")
 
@@ -93,6 +94,15 @@ def tlvs(data: bytes) -> Iterator[tuple[int, bytes]]:
         kind, length = TYPE_LENGTH.unpack_from(data, at)
         yield kind, data[at : at + length]
         at += max(length, 4)
+
+
+def records(data: bytes) -> Iterator[bytes]:
+    """Yields the structures in `data` that begin with their length: groups, buckets or meters."""
+    at = 0
+    while at < len(data):
+        length = max(int.from_bytes(data[at : at + 2]), 8)
+        yield data[at : at + length]
+        at += length
 
 
 def pack_match(oxms: bytes) -> bytes:

@@ -14,7 +14,6 @@ from ryu_app.rules.actions import plain_actions, sized
 from ryu_app.rules.match import Context, compile_match
 from ryu_app.rules.program import compile_program
 
-_BUCKET = struct.Struct("!HHII4x")
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -102,8 +101,11 @@ def compile_group(group: requests.GroupEntry, command: int) -> Mod:
             code = plain_actions(bucket.actions, Context(), "a group")
         except BadInput as error:
             raise error.at(f"buckets[{index}]") from None
-        length = _BUCKET.size + len(code)
-        parts += _BUCKET.pack(length, bucket.weight, bucket.watch_port, bucket.watch_group), code
+        length = wire.BUCKET.size + len(code)
+        parts += (
+            wire.BUCKET.pack(length, bucket.weight, bucket.watch_port, bucket.watch_group),
+            code,
+        )
     return Mod(ofp.OFPT_GROUP_MOD, sized(b"".join(parts)))
 
 

@@ -1,5 +1,6 @@
 """Words a switch's flows as ofctl_rest does, with event fields and gates as they were sent."""
 
+import base64
 import json
 from functools import lru_cache
 from typing import Any
@@ -11,9 +12,11 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from ryu_app.openflow import wire
 from ryu_app.rules import gates, match, values
 from ryu_app.rules.compiler import Mod
+from ryu_app.rules.requests import GROUP_TYPES
 
 _OLD_NAMES = {new: old for old, new in match.OLD_NAMES.items()}
 _OLD_NAMES |= {"tcp_src": "tp_src", "tcp_dst": "tp_dst"}
+_gates = lru_cache(4096)(wire.gates_in)
 
 
 @lru_cache(4096)
@@ -40,7 +43,17 @@ def _field(oxm: bytes) -> tuple[str, Any]:
 def _action(action: bytes) -> list[Any]:
     if wire.is_gate(action) and (gate := gates.BY_OPERATOR.get(wire.GATE.unpack_from(action)[4])):
         return gate.decode(action[wire.GATE.size :])
-    return [ofctl.action_to_str(parser.OFPAction.parser(action, 0))]
+    try:
+        return [ofctl.action_to_str(parser.OFPAction.parser(action, 0))]
+    except Exception:  # os-ken fails in many ways on extensions, even on resubmit.
+        if not action.startswith(b"\xff\xff"):
+            return ["UNKNOWN"]
+        vendor, data = int.from_bytes(action[4:8]), base64.b64encode(action[8:]).decode()
+        return [f"EXPERIMENTER: {{experimenter:{vendor}, data:{data}}}"]
+
+
+def _words(actions: bytes) -> list[Any]:
+    return [word for _, action in wire.tlvs(actions) for word in _action(action)]
 
 
 @lru_cache(4096)
@@ -49,7 +62,9 @@ def _actions(instructions: bytes, sent: str) -> list[Any]:
     words = []
     for kind, instruction in wire.tlvs(instructions):
         if kind == ofp.OFPIT_APPLY_ACTIONS:
-            words += [word for _, action in wire.tlvs(instruction[8:]) for word in _action(action)]
+            words += _words(instruction[8:])
+        elif kind == ofp.OFPIT_WRITE_ACTIONS:
+            words += [{"WRITE_ACTIONS": _words(instruction[8:])}] if instruction[8:] else []
         else:
             words += ofctl.actions_to_str([parser.OFPInstruction.parser(instruction, 0)])
     names = gates.BY_TYPE.keys() | gates.SECOND_HALVES.keys()
@@ -86,4 +101,12 @@ def render_flow(flow: wire.Flow, stored: Mod | None) -> dict[str, Any]:
     }
 
 
-_gates = lru_cache(4096)(wire.gates_in)
+def render_group(record: bytes) -> dict[str, Any]:
+    length, kind, number = wire.GROUP_MOD.unpack_from(record)
+    buckets = []
+    for bucket in wire.records(record[wire.GROUP_MOD.size : length]):
+        _, weight, port, group = wire.BUCKET.unpack_from(bucket)
+        watched = {"weight": weight, "watch_port": port, "watch_group": group}
+        buckets.append(watched | {"actions": _words(bucket[wire.BUCKET.size :])})
+    name = next((name for name, value in GROUP_TYPES.items() if value == kind), None)
+    return {"buckets": buckets, "group_id": number, "type": name}

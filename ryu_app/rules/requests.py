@@ -39,7 +39,8 @@ _METER_FLAGS = Kind(
 )
 _COMMAND = values.choice("command", {name.upper(): n for name, n in FLOW_COMMANDS.items()})
 _BUFFER = values.unsigned(32, values.reserved("OFP_", "NO_BUFFER"))
-_GROUP_TYPE = values.choice("type", _names("OFPGT_", "ALL", "SELECT", "INDIRECT", "FF"))
+GROUP_TYPES = _names("OFPGT_", "ALL", "SELECT", "INDIRECT", "FF")
+_GROUP_TYPE = values.choice("type", GROUP_TYPES)
 _BAND_TYPE = values.choice("type", _names("OFPMBT_", "DROP", "DSCP_REMARK", "EXPERIMENTER"))
 _ROLES = values.reserved("OFPCR_ROLE_", "NOCHANGE", "EQUAL", "MASTER", "SLAVE")
 

@@ -2,20 +2,19 @@
 
 import threading
 import time
-from collections.abc import Sequence
 
 from ryu_app.config import Config
 from ryu_app.errors import Conflict, NotFound
 from ryu_app.openflow.connection import Connection
 from ryu_app.state.store import Store
-from ryu_app.state.switch import Prepare, Switch
+from ryu_app.state.switch import Hooks, Switch
 
 
 class Controller:
-    def __init__(self, config: Config, store: Store, steps: Sequence[Prepare] = ()) -> None:
+    def __init__(self, config: Config, store: Store, hooks: Hooks) -> None:
         self.config = config
         self.store = store
-        self._steps = steps
+        self._hooks = hooks
         self._lock = threading.Lock()
         self._switches = {
             dpid: Switch(dpid, store, config, seen) for dpid, seen in store.switches().items()
@@ -26,7 +25,7 @@ class Controller:
         return list(self._switches.values())
 
     def connected(self) -> list[Switch]:
-        return [switch for switch in self.switches() if switch.session]
+        return [switch for switch in self.switches() if switch.session and switch.ready]
 
     def switch(self, dpid: int) -> Switch:
         if switch := self._switches.get(dpid):
@@ -43,7 +42,7 @@ class Controller:
                 self._switches[dpid] = Switch(dpid, self.store, self.config, 0.0)
             serve = self._switches[dpid].serve
         name = f"switch-{dpid}"
-        threading.Thread(target=serve, args=(connection, self._steps), name=name).start()
+        threading.Thread(target=serve, args=(connection, self._hooks), name=name).start()
 
     def forget(self, dpid: int) -> None:
         switch = self.switch(dpid)

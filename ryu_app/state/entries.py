@@ -74,6 +74,9 @@ class Plan:
 
     def __init__(self, entries: Entries, mods: Iterable[Mod], now: float) -> None:
         self.changes: Changes = {}
+        # Flows that one mod changes and a later one selects. These have to be stated again, since
+        # in a bundle Open vSwitch's loose mods can miss the flows that the same bundle adds.
+        self.revisited: set[bytes] = set()
         self._entries = entries
         self._now = now
         for mod in mods:
@@ -116,6 +119,8 @@ class Plan:
         for key, entry in self._selected(head, oxms):
             if (int.from_bytes(entry.body[:8]) ^ head.cookie) & head.cookie_mask:
                 continue
+            if key in self.changes:
+                self.revisited.add(key)
             old_head, old_oxms, old_instructions = wire.unpack_flow_mod(entry.body)
             if head.command < ofp.OFPFC_DELETE:
                 self.changes[key] = mod._replace(

@@ -3,7 +3,7 @@
 import ipaddress
 import logging
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,9 @@ LOG = logging.getLogger(__name__)
 FIRST_WAIT = 0.5  # Seconds that a new rule waits for its host to answer.
 MAX_MISSES = 3  # Probes that a host may miss before it is reported.
 
+Need = tuple[str, int | None]  # An address, and the VLAN to ask for it on.
+User = bytes | str  # A rule's key, or the name of an extension.
+
 
 @dataclass
 class Host:
@@ -30,7 +33,7 @@ class Host:
     misses: int = 0
     fixed: bool = False  # A multicast or broadcast address.
     vlans: set[int | None] = field(default_factory=lambda: {None})
-    rules: set[bytes] = field(default_factory=set)
+    users: set[User] = field(default_factory=set)
 
     @property
     def state(self) -> str:
@@ -50,7 +53,7 @@ class Neighbors:
         self._answered = threading.Condition()
         self._moved: set[str] = set()
         self._hops: dict[Target, str] = {}
-        self._uses: dict[bytes, list[str]] = {}
+        self._uses: dict[User, Sequence[str]] = {}
 
         oxm = match.FIELDS["eth_dst"].oxm(self._mac)
         to_controller = wire.output(ofp.OFPP_CONTROLLER, ofp.OFPCML_NO_BUFFER)
@@ -60,7 +63,7 @@ class Neighbors:
         self.catch_flow = Message(ofp.OFPT_FLOW_MOD, body)
         self.catch_key = wire.flow_key(0, 0xFFFF, oxm)
 
-    def _next_hop(self, target: Target) -> str:
+    def next_hop(self, target: Target) -> str:
         if target not in self._hops:
             host = ipaddress.ip_address(target.host)
             routers = [each for each in self._gateways if each.version == host.version]
@@ -73,35 +76,40 @@ class Neighbors:
         if not mod.redirects:
             return []
         oxms, _ = wire.unpack_match(mod.body, wire.FLOW_MOD.size)
-        return [self._next_hop(target) for target in program_of(mod.actions, oxms).targets]
+        return [self.next_hop(target) for target in program_of(mod.actions, oxms).targets]
 
-    def want(self, mods: Iterable[Mod]) -> list[str]:
-        """Starts to follow the hosts that `mods` need. Returns those that have to be asked."""
-        new = []
+    def needs(self, mods: Iterable[Mod]) -> Iterator[Need]:
         for mod in mods:
-            for address in self.hops(mod):
-                if address not in self.hosts:
-                    self.hosts[address] = Host()
-                    new.append(address)
-                host = self.hosts[address]
-                if not host.rules and (mac := probes.group_mac(address)):
-                    host.mac, host.fixed = mac, True
+            if hops := self.hops(mod):
                 oxms, _ = wire.unpack_match(mod.body, wire.FLOW_MOD.size)
-                host.vlans.add(match.exact_value(oxms, "vlan_vid") or None)
+                vlan = match.exact_value(oxms, "vlan_vid") or None
+                yield from ((address, vlan) for address in hops)
+
+    def want(self, needs: Iterable[Need]) -> list[str]:
+        """Starts to follow hosts. Returns those that are new."""
+        new = []
+        for address, vlan in needs:
+            if address not in self.hosts:
+                self.hosts[address] = Host()
+                new.append(address)
+            host = self.hosts[address]
+            if not host.users and (mac := probes.group_mac(address)):
+                host.mac, host.fixed = mac, True
+            host.vlans.add(vlan)
         return new
 
-    def track(self, key: bytes, entry: Mod | None) -> None:
-        """Records which hosts the stored entry under `key` now uses."""
-        for address in self._uses.pop(key, ()):
-            self.hosts[address].rules.discard(key)
-        if entry and entry.redirects:
-            self._uses[key] = self.hops(entry)
-            for address in self._uses[key]:
-                self.hosts[address].rules.add(key)
+    def track(self, user: User, addresses: Sequence[str]) -> None:
+        """Records which of the wanted hosts `user` now uses."""
+        for address in self._uses.pop(user, ()):
+            self.hosts[address].users.discard(user)
+        if addresses:
+            self._uses[user] = addresses
+            for address in addresses:
+                self.hosts[address].users.add(user)
 
     def prune(self) -> bool:
-        """Forgets the hosts that no rule uses. Tells whether there were any."""
-        unused = [address for address, host in self.hosts.items() if not host.rules]
+        """Forgets the hosts that nothing uses. Tells whether there were any."""
+        unused = [address for address, host in self.hosts.items() if not host.users]
         for address in unused:
             del self.hosts[address]
             self._hops.clear()
@@ -111,7 +119,7 @@ class Neighbors:
         """Returns the body of a flow mod with its redirects, as far as they are resolved."""
         head, oxms, _ = wire.unpack_flow_mod(mod.body)
         program = program_of(mod.actions, oxms)
-        instructions = program.instructions(lambda t: self.hosts[self._next_hop(t)].mac)
+        instructions = program.instructions(lambda t: self.hosts[self.next_hop(t)].mac)
         return wire.pack_flow_mod(head, oxms, instructions)
 
     def resolve(self, connection: Connection, addresses: Sequence[str]) -> None:
@@ -158,14 +166,14 @@ class Neighbors:
     def has_moved(self) -> bool:
         return bool(self._moved)
 
-    def take_moved(self) -> set[bytes]:
-        """Returns the keys of the rules whose host has a new MAC address."""
+    def take_moved(self) -> set[User]:
+        """Returns the users of the hosts that have a new MAC address."""
         with self._answered:
             moved, self._moved = self._moved & self.hosts.keys(), set()
         for address in moved:
             mac = self.hosts[address].mac or b""
             LOG.info("switch %d: %s is at %s", self._dpid, address, mac.hex(":"))
-        return {key for address in moved for key in self.hosts[address].rules}
+        return {key for address in moved for key in self.hosts[address].users}
 
     def macs(self) -> dict[str, bytes]:
         return {address: host.mac for address, host in self.hosts.items() if host.mac}
@@ -181,6 +189,9 @@ class Neighbors:
             "(a host on another subnet needs a gateway)"
         )
 
+    def complaints(self, addresses: Iterable[str]) -> list[str]:
+        return list(filter(None, map(self.complaint, dict.fromkeys(addresses))))
+
     def describe(self) -> list[dict[str, Any]]:
         return [
             {
@@ -188,7 +199,7 @@ class Neighbors:
                 "state": host.state,
                 "mac": host.mac.hex(":") if host.mac else None,
                 "port": host.port,
-                "rules": len(host.rules),
+                "rules": len(host.users),
             }
             for address, host in self.hosts.copy().items()
         ]

@@ -1,7 +1,7 @@
 """Compares what a switch has with what it should have."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,7 +23,7 @@ _ORDER = b"mgf"  # Meters and groups come before the flows that use them.
 @dataclass
 class Snapshot:
     flows: dict[bytes, Flow]
-    others: dict[bytes, bytes]  # Groups and meters: their mods' bodies, after the command.
+    others: dict[bytes, bytes]  # Groups and meters, laid out as mods with a length for a command.
 
     @classmethod
     def take(cls, session: Session) -> Self:
@@ -36,19 +36,11 @@ class Snapshot:
                 data = session.connection.multipart(kind, request)
             except Refused:  # Groups and meters are optional in OpenFlow.
                 continue
-            others |= {prefix + record[2:6]: record for record in _records(data)}
+            others |= {prefix + record[4:8]: record for record in wire.records(data)}
         return cls({flow.key: flow for flow in session.flows()}, others)
 
     def __contains__(self, key: bytes) -> bool:
         return key in self.flows or key in self.others
-
-
-def _records(data: bytes) -> Iterator[bytes]:
-    at = 0
-    while at < len(data):
-        length = max(int.from_bytes(data[at : at + 2]), 8)
-        yield data[at + 2 : at + length]
-        at += length
 
 
 def _age(flow: Flow) -> float:
@@ -102,6 +94,17 @@ def is_installed(flow: Flow, body: bytes) -> bool:
     )
 
 
+def _is_configured(record: bytes, entry: Mod) -> bool:
+    held = bytearray(record)
+    if entry.type == ofp.OFPT_METER_MOD:
+        # The switch chooses each band's burst size unless it is given one, with the flag.
+        for at in range(16, min(len(held), len(entry.body)), 16):
+            burst = entry.body[at : at + 4]
+            if not (any(burst) and entry.body[3] & ofp.OFPMF_BURST):
+                held[at : at + 4] = burst
+    return held[2:] == entry.body[2:]
+
+
 def corrections(
     held: Snapshot, wanted: Changes, body_of: Callable[[Mod], bytes], now: float
 ) -> dict[bytes, Message]:
@@ -116,7 +119,7 @@ def corrections(
             # The default gives way to anyone's flow.
             if not flow or not (entry.owner == "default" or is_installed(flow, body)):
                 messages[key] = restoration(entry, body, now)
-        elif held.others.get(key) != entry.body[2:]:
+        elif not _is_configured(held.others.get(key, b""), entry):
             command = ofp.OFPGC_MODIFY if key in held else ofp.OFPGC_ADD
             messages[key] = Message(entry.type, command.to_bytes(2) + entry.body[2:])
     return dict(sorted(messages.items(), key=lambda item: _ORDER.index(item[0][0])))

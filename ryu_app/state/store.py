@@ -5,6 +5,7 @@ found staged after a crash is completed as a whole when its switch connects.
 """
 
 import fcntl
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -40,8 +41,10 @@ class Store:
         self._lock = threading.RLock()
         try:
             directory.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._claim = (directory / "controller.lock").open("w")
-            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._pidfile = (directory / "controller.pid").open("a")
+            fcntl.lockf(self._pidfile, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._pidfile.truncate(0)
+            print(os.getpid(), file=self._pidfile, flush=True)
             self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
             self._db.executescript(
                 """PRAGMA journal_mode = WAL; PRAGMA cache_size = -65536;
@@ -56,7 +59,7 @@ class Store:
     def close(self) -> None:
         with self._lock:
             self._db.close()
-            self._claim.close()
+            self._pidfile.close()
 
     def migrate(self, part: str, scripts: Sequence[str]) -> None:
         """Runs those of a part's SQL scripts that this database has not had, each atomically."""

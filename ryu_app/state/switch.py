@@ -4,23 +4,24 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.config import Config
-from ryu_app.errors import ControllerError, NotFound, Refused, Unavailable
+from ryu_app.errors import Conflict, ControllerError, NotFound, Refused, Unavailable
 from ryu_app.openflow import refusals, wire
 from ryu_app.openflow.bundle import Bundle
 from ryu_app.openflow.connection import BARRIER, Connection
 from ryu_app.openflow.session import Session
 from ryu_app.openflow.wire import Message
 from ryu_app.rules.compiler import Mod
+from ryu_app.rules.program import Target
 from ryu_app.state import entries, reconcile
 from ryu_app.state.entries import DEFAULT_FLOW, DEFAULT_KEY, Changes
-from ryu_app.state.neighbors import Neighbors
+from ryu_app.state.neighbors import Need, Neighbors
 from ryu_app.state.store import Store
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +29,15 @@ LOG = logging.getLogger(__name__)
 TICK = 1.0  # Seconds between probes of hosts, and between checks of timeouts.
 QUIET = 10.0  # Seconds of silence after which the switch is asked for a sign of life.
 
-Prepare = Callable[["Switch", Session], None]
+Hook = Callable[["Switch", Session], None]
+
+
+class Hooks(NamedTuple):
+    """What extensions do on a switch. Each runs under its lock."""
+
+    prepare: Sequence[Hook] = ()
+    ready: Sequence[Hook] = ()
+    hosts_moved: Sequence[Hook] = ()
 
 
 class Switch:
@@ -40,9 +49,10 @@ class Switch:
         self.entries: dict[bytes, Mod] = {}
         self.refused: dict[bytes, str] = {}  # Stored entries that the switch would not take back.
         self.neighbors = Neighbors(dpid, config.gateways, store.neighbors(dpid))
+        self.ready = False  # The hooks have run on this connection.
         self.connections = 0
         self.corrections = 0
-        self._store = store
+        self.store = store
         self._default_flow = config.default_flow
         self._seen = seen
         self._session: Session | None = None
@@ -79,30 +89,70 @@ class Switch:
                 raise Refused("the switch has no bundles, so it cannot apply a batch atomically")
             redirects = [mod for mod in mods if mod.redirects]
             try:
-                if new := self.neighbors.want(redirects):
-                    self._catch_answers(session)
-                    self.neighbors.resolve(session.connection, new)
-                    self._store.save_neighbors(self.dpid, self.neighbors.macs())
+                self._find_hosts(session, self.neighbors.needs(redirects))
                 self._transact(session, mods)
             finally:
                 if self.session and (self._catching or redirects):
                     self._tidy_neighbors(session, any(map(entries.is_sweeping, mods)))
-            hops = dict.fromkeys(hop for mod in redirects for hop in self.neighbors.hops(mod))
-            return list(filter(None, map(self.neighbors.complaint, hops)))
+            return self.neighbors.complaints(hop for hop, _ in self.neighbors.needs(redirects))
 
-    def _transact(self, session: Session, mods: Sequence[Mod]) -> None:
-        messages = [Message(mod.type, self._body(mod)) for mod in mods]
-        self._forget_idled()
-        changes = entries.Plan(self.entries, mods, time.time()).changes
+    def follow(
+        self, owner: str, hosts: Iterable[Need], session: Session | None = None
+    ) -> list[str]:
+        """Sets the hosts whose MAC addresses an extension needs. Returns warnings about them.
+
+        A `prepare` hook has to pass its session."""
+        needs = [(self.neighbors.next_hop(Target(ip, None)), vlan) for ip, vlan in hosts]
+        addresses = [address for address, _ in needs]
+        with self.lock:
+            self._find_hosts(session or self.online(), needs)
+            self.neighbors.track(owner, addresses)
+            if current := self.session:
+                self._tidy_neighbors(current)
+            return self.neighbors.complaints(addresses)
+
+    def mac_of(self, ip: str) -> bytes | None:
+        """Returns the MAC address of a followed host, or of its gateway."""
+        host = self.neighbors.hosts.get(self.neighbors.next_hop(Target(ip, None)))
+        return host.mac if host else None
+
+    def _find_hosts(self, session: Session, needs: Iterable[Need]) -> None:
+        if new := self.neighbors.want(needs):
+            self._catch_answers(session)
+            self.neighbors.resolve(session.connection, new)
+            self.store.save_neighbors(self.dpid, self.neighbors.macs())
+
+    def _plan(self, mods: Sequence[Mod]) -> tuple[Changes, list[Message]]:
+        """Returns what `mods` change in the store, and the messages that do the same."""
+        now = time.time()
+        plan = entries.Plan(self.entries, mods, now)
+        changes, restate = plan.changes, plan.revisited
+        for key in changes.keys() & self.entries.keys():
+            old = self.entries[key]
+            if old.owner not in ("api", "default", mods[0].owner):
+                if any(not entries.is_sweeping(m) and entries.key_of(m) == key for m in mods):
+                    raise Conflict(f"rule {entries.rule_id(key)} belongs to {old.owner}")
+                changes[key] = old
+                restate.add(key)
         if self._default_flow and changes.get(DEFAULT_KEY, DEFAULT_FLOW) is None:
             changes[DEFAULT_KEY] = DEFAULT_FLOW
-            messages.append(Message(DEFAULT_FLOW.type, DEFAULT_FLOW.body))
+            restate.add(DEFAULT_KEY)
+        messages = [Message(mod.type, self._body(mod)) for mod in mods]
+        for key in restate:
+            mod = changes[key]
+            messages.append(
+                reconcile.restoration(mod, self._body(mod), now) if mod else entries.removal(key)
+            )
+        return changes, messages
 
+    def _transact(self, session: Session, mods: Sequence[Mod]) -> None:
+        self._forget_idled()
+        changes, messages = self._plan(mods)
         # The switch checks a bundle while the store writes it.
         together = len(messages) > 1 and session.bundles and mods[0].type != ofp.OFPT_METER_MOD
         bundle = Bundle(session.connection, messages) if together else None
         try:
-            self._store.stage(self.dpid, changes)
+            self.store.stage(self.dpid, changes)
         except Unavailable:
             if bundle:
                 bundle.discard()
@@ -113,9 +163,9 @@ class Switch:
             else:
                 errors = session.send_each(messages)
             if errors:
-                self._store.abandon(self.dpid)
+                self.store.abandon(self.dpid)
             else:
-                self._store.settle(self.dpid)
+                self.store.settle(self.dpid)
         except Unavailable as error:
             self._drop(session)
             raise Unavailable(
@@ -125,7 +175,7 @@ class Switch:
         if errors:
             index = min(errors)
             refusal = Refused(f"the switch refused it: {refusals.explain(errors[index])}")
-            raise refusal.at(f"rule [{index}]") if len(mods) > 1 else refusal
+            raise refusal.at(f"rule [{index}]") if len(mods) > max(index, 1) else refusal
         self._remember(changes)
 
     def _drop(self, session: Session) -> None:
@@ -141,7 +191,7 @@ class Switch:
         return body
 
     def _remember(self, changes: Changes) -> None:
-        self.neighbors.want(mod for mod in changes.values() if mod and mod.redirects)
+        self.neighbors.want(self.neighbors.needs(m for m in changes.values() if m and m.redirects))
         for key, mod in changes.items():
             old = self.entries.pop(key, None)
             if old:
@@ -152,12 +202,12 @@ class Switch:
                 if entries.is_timed(mod):
                     self._timed.add(key)
             if (old and old.redirects) or (mod and mod.redirects):
-                self.neighbors.track(key, mod)
+                self.neighbors.track(key, self.neighbors.hops(mod) if mod else ())
 
     def forget(self, keys: Sequence[bytes]) -> None:
         """Removes from the store entries that the switch does not have. Needs the lock."""
         if keys:
-            self._store.remove(self.dpid, keys)
+            self.store.remove(self.dpid, keys)
             self._remember(dict.fromkeys(keys))
 
     def _catch_answers(self, session: Session, again: bool = False) -> None:
@@ -167,14 +217,14 @@ class Switch:
 
     def _tidy_neighbors(self, session: Session, swept: bool = False) -> None:
         if self.neighbors.prune():
-            self._store.save_neighbors(self.dpid, self.neighbors.macs())
+            self.store.save_neighbors(self.dpid, self.neighbors.macs())
         if self.neighbors.hosts:
             self._catch_answers(session, again=swept)
         elif self._catching:
             self._catching = False
             session.send_each([entries.removal(self.neighbors.catch_key)])
 
-    def serve(self, connection: Connection, steps: Sequence[Prepare]) -> None:
+    def serve(self, connection: Connection, hooks: Hooks) -> None:
         """Reconciles the switch, then looks after it until it disconnects."""
         previous, self._connection = self._connection, connection
         if previous and not previous.closed:
@@ -185,14 +235,17 @@ class Switch:
         try:
             session = Session(connection)
             with self.lock:
-                self._session = None
-                for step in steps:
-                    step(self, session)
+                self._session, self.ready, self._catching = None, False, False
+                for hook in hooks.prepare:
+                    hook(self, session)
                 count = self.reconcile(session)
                 self._session = session
+                for hook in hooks.ready:
+                    hook(self, session)
+                self.ready = True
                 self.connections += 1
             LOG.info("switch %d is ready, after %d changes", self.dpid, count)
-            self._maintain(session, wake)
+            self._maintain(session, wake, hooks)
         except ControllerError as error:
             if not connection.closed:
                 LOG.error("switch %d: %s", self.dpid, error)
@@ -226,27 +279,26 @@ class Switch:
             self._forget_idled()
             held, now = reconcile.Snapshot.take(session), time.time()
             self.forget(reconcile.timed_out(held, self.entries, self._seen, now))
-            staged = self._store.staged(self.dpid)
+            staged = self.store.staged(self.dpid)
             for key, mod in staged.items():
                 if mod and entries.is_timed(mod) and entries.seconds_left(mod, now) <= 0:
                     staged[key] = None
             if not staged and (default := self._default_change()):
                 staged = default
-                self._store.stage(self.dpid, staged)
-            self.neighbors.want(mod for mod in staged.values() if mod)
-            self.neighbors.take_moved()
+                self.store.stage(self.dpid, staged)
+            self.neighbors.want(self.neighbors.needs(filter(None, staged.values())))
             messages = reconcile.corrections(held, {**self.entries, **staged}, self._body, now)
             self.refused = self._install(session, messages, staged)
             self.corrections += len(messages)
             if not self.refused.keys().isdisjoint(staged):
                 LOG.warning("switch %d refused a change that was cut short; undoing it", self.dpid)
-                self._store.abandon(self.dpid)
+                self.store.abandon(self.dpid)
                 if staged.get(DEFAULT_KEY) is not DEFAULT_FLOW:
                     return len(messages) + self.reconcile(session)
             elif staged:
-                self._store.settle(self.dpid)
+                self.store.settle(self.dpid)
                 self._remember(staged)
-                self._store.remove(self.dpid, [key for key, mod in staged.items() if not mod])
+                self.store.remove(self.dpid, [key for key, mod in staged.items() if not mod])
             for cause in set(self.refused.values()):
                 LOG.error("switch %d refused stored rules: %s", self.dpid, cause)
             self._catching = self.neighbors.catch_key in held
@@ -282,7 +334,7 @@ class Switch:
 
     def _mark_seen(self) -> None:
         self._seen = time.time()
-        self._store.mark_seen(self.dpid, self._seen)
+        self.store.mark_seen(self.dpid, self._seen)
 
     def _forget_idled(self) -> None:
         expired = []
@@ -295,14 +347,14 @@ class Switch:
                     expired.append(key)
         self.forget(expired)
 
-    def _maintain(self, session: Session, wake: threading.Event) -> None:
+    def _maintain(self, session: Session, wake: threading.Event, hooks: Hooks) -> None:
         connection, due = session.connection, 0.0
         while not connection.closed:
             with self.lock:
                 if self.session is not session:
                     return
                 self._forget_idled()
-                self._follow_hosts(session)
+                self._follow_hosts(session, hooks)
                 if time.monotonic() >= due:
                     due = time.monotonic() + TICK
                     self._tick(session)
@@ -321,12 +373,15 @@ class Switch:
         self._tidy_neighbors(session)
         self.neighbors.probe(session.connection, self.neighbors.hosts)
 
-    def _follow_hosts(self, session: Session) -> None:
-        if not (keys := self.neighbors.take_moved()):
+    def _follow_hosts(self, session: Session, hooks: Hooks) -> None:
+        if not (users := self.neighbors.take_moved()):
             return
-        self._store.save_neighbors(self.dpid, self.neighbors.macs())
+        self.store.save_neighbors(self.dpid, self.neighbors.macs())
         now = time.time()
-        stale = [self.entries[key] for key in keys - self.refused.keys()]
+        keys = {user for user in users if isinstance(user, bytes)}
+        for hook in hooks.hosts_moved if users - keys else ():
+            hook(self, session)
+        stale = [self.entries[key] for key in keys - self.refused.keys() if key in self.entries]
         messages = [reconcile.redirection(mod, self._body(mod), now) for mod in stale]
         for error in session.send_together(messages).values():
             raise Refused(f"cannot update a redirect: {refusals.explain(error)}")
