@@ -14,14 +14,18 @@ from evs_tools.process import Arg
 from evs_tools.switch import Switch
 
 
-def point_at(switch: Switch, bridge: str, *targets: str) -> None:
-    """Gives a bridge controllers, with the settings under which it keeps its flows without them."""
+def controller_settings(bridge: str, *targets: str) -> list[str]:
+    """Returns ovs-vsctl commands that give a bridge controllers, and flows that outlast them."""
     command = ["set", "Bridge", bridge, "fail_mode=secure"]
     for index, target in enumerate(targets):
         settings = (f'target="{target}"', "connection_mode=out-of-band", "max_backoff=1000")
         command += ["--", f"--id=@c{index}", "create", "Controller", *settings]
     references = ",".join(f"@c{index}" for index in range(len(targets)))
-    switch.vsctl(*command, "--", "set", "Bridge", bridge, f"controller=[{references}]")
+    return [*command, "--", "set", "Bridge", bridge, f"controller=[{references}]"]
+
+
+def point_at(switch: Switch, bridge: str, *targets: str) -> None:
+    switch.vsctl(*controller_settings(bridge, *targets))
 
 
 class Controller:

@@ -17,7 +17,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXIT_CODES = "Exit status: 0 done, 1 refused or failed, 2 bad usage, 3 no controller answers."
 
 
-def _read_token(_: click.Context, __: click.Parameter, path: Path | None) -> str | None:
+def read_token(path: Path | None) -> str | None:
     if not path:
         return None
     token = path.read_text("utf-8-sig", errors="replace").strip()
@@ -28,11 +28,15 @@ def _read_token(_: click.Context, __: click.Parameter, path: Path | None) -> str
     return token
 
 
-def _read_dpid(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+def read_dpid(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else int(text, 0)
+        if 0 <= (dpid := int(text, 0)) < 2**64:
+            return dpid
     except ValueError:
-        raise click.BadParameter("give it in decimal, or in hexadecimal after 0x") from None
+        pass
+    raise click.BadParameter("give 64 bits in decimal, or in hexadecimal after 0x")
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -42,11 +46,11 @@ token_option = click.option(
     type=FILE,
     envvar="EVS_TOKEN_FILE",
     show_envvar=True,
-    callback=_read_token,
+    callback=lambda _, __, path: read_token(path),
     help="A file that holds the REST API's token.",
 )
 dpid_option = click.option(
-    "--dpid", metavar="ID", callback=_read_dpid, help="The switch, if there are several."
+    "--dpid", metavar="ID", callback=read_dpid, help="The switch, if there are several."
 )
 
 

@@ -1,63 +1,28 @@
 """evs controller."""
 
-import ipaddress
 import logging
-from pathlib import Path
 from typing import Any
 
 import click
-import platformdirs
 
 from evs_tools.commands._api import FILE, json_option, print_json, token_option
+from evs_tools.commands._service import gateway_option, listen_option, openflow_option, state_option
 from evs_tools.errors import EvsError
-from ryu_app.config import Address, Config, Gateway
+from ryu_app.config import Config
 from ryu_app.errors import StartupError
 
 
-def _gateway(text: str) -> Gateway:
-    if "/" not in text:
-        raise ValueError(f"add the length of the local subnet's prefix, as in {text}/24")
-    return ipaddress.ip_interface(text)
-
-
 @click.command()
-@click.option(
-    "--listen",
-    type=Address.parse,
-    default="127.0.0.1:8080",
-    show_default=True,
-    metavar="HOST:PORT",
-    help="The REST API. Any address but loopback needs --token-file.",
-)
-@click.option(
-    "--openflow",
-    type=Address.parse,
-    default="127.0.0.1:6653",
-    show_default=True,
-    metavar="HOST:PORT",
-    help="Where switches connect.",
-)
-@click.option(
-    "--state",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=lambda: platformdirs.user_state_path("evs"),
-    show_default="~/.local/state/evs",
-    help="Where rules are stored.",
-)
+@listen_option
+@openflow_option
+@state_option
 @token_option
 @click.option("--tls-cert", type=FILE, help="Serve REST over TLS, with this certificate.")
 @click.option("--tls-key", type=FILE, help="Its private key.")
 @click.option("--openflow-cert", type=FILE, help="Serve OpenFlow over TLS, with this certificate.")
 @click.option("--openflow-key", type=FILE, help="Its private key.")
 @click.option("--openflow-ca", type=FILE, help="The CA that signed the switches' certificates.")
-@click.option(
-    "--gateway",
-    "gateways",
-    type=_gateway,
-    multiple=True,
-    metavar="ADDRESS/LENGTH",
-    help="The router for redirects to hosts outside its subnet. Repeatable.",
-)
+@gateway_option
 @click.option(
     "--app",
     "apps",
