@@ -30,8 +30,6 @@ def command(run: Run, testbed: str) -> Result:
                 most = run.pick(15, 250) * rig.testbed.rate
                 seconds = min(run.pick(0.1, 2), most / rate)
                 trial = rig.trial(case, seconds, rate, run.pick(100, 1000))
-                judged = max(trial["sent"] - trial["lost"], 1)
-                trial["right_percent"] = 100 * (1 - trial["wrong"] / judged)
                 trial["lost_percent"] = 100 * trial["lost"] / trial["sent"]
                 samples.append({"case": case.name, **trial})
         return samples
@@ -41,12 +39,15 @@ def command(run: Run, testbed: str) -> Result:
         Figure(
             f"{title} under {case.name}",
             key,
-            "%",
+            unit,
             x="rate",
             where={"case": case.name},
             x_label="events a second asked of the source",
         )
         for case in _CASES
-        for title, key in (("Right verdicts", "right_percent"), ("Events lost", "lost_percent"))
+        for title, key, unit in (
+            ("Wrong verdicts", "wrong", "events"),
+            ("Loss", "lost_percent", "%"),
+        )
     ]
     return result

@@ -17,9 +17,11 @@ def _search(rig: Rig, case: Case, seconds: float, steps: int) -> list[Sample]:
     low, high = rig.testbed.rate * 5.0, rig.testbed.rate * 1000.0
     if rig.testbed.round_trip:
         low /= 10
+    if rig.setup is BRIDGE_NATS:
+        high *= 4
     best, samples = 0, []
     for _ in range(steps):
-        rate = int(math.sqrt(low * high))
+        rate = int(float(f"{math.sqrt(low * high):.3g}"))
         trial = rig.trial(case, seconds, rate, linger_ms=50)
         samples.append({"case": f"{case.name} trial", **trial})
         if trial["lost"] or trial.get("p90_us", math.inf) > _BACKLOG_US:
@@ -37,12 +39,13 @@ def command(run: Run, testbed: str) -> Result:
     A search for the rate at which no event is lost and nine in ten arrive within 10 ms of when
     they were due, so that no queue is merely filling. One case redirects every event; the other
     filters nine in ten first, which NATS cannot do. The source and the sink share the machine's
-    cores with the set-up, and on a small machine they are the limit.
+    cores with the set-up, and on a small machine they are the limit. NATS is spared most of
+    that cost, because its senders pack many events into each TCP segment.
     """
 
     def measure(rig: Rig) -> list[Sample]:
         cases = [REDIRECT] if rig.setup is BRIDGE_NATS else [REDIRECT, _FILTER]
-        return [s for c in cases for s in _search(rig, c, *run.pick((0.1, 5), (1.0, 8)))]
+        return [s for c in cases for s in _search(rig, c, *run.pick((0.1, 6), (0.5, 8)))]
 
     among = setups.usual(testbed) + ([BRIDGE_NATS] if testbed in setups.NAMESPACE_KINDS else [])
     result = compare(run, testbed, measure, among)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from evs_tools import debs, process
 from evs_tools.errors import EvsError
+from evs_tools.process import Arg
 from evs_tools.testbeds.base import Testbed
 from evs_tools.testbeds.hosts import SINK, LocalHost
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
@@ -31,11 +32,10 @@ def _throughput(testbed: Testbed, iperf3: str, seconds: int) -> float:
     return float(json.loads(output)["end"]["sum_received"]["bits_per_second"]) / 1e6
 
 
-def _round_trips(testbed: Testbed, hping3: str, count: int) -> list[float]:
-    """Returns the microseconds from each SYN to its RST."""
-    options = ("--syn", "--destport", 9, "--count", count, "--interval", "u1000", "--numeric")
-    output = testbed.source.run(hping3, *options, SINK.ip)
-    return [1000 * float(ms) for ms in re.findall(r"rtt=([\d.]+) ms", output)]
+def _round_trips(testbed: Testbed, *argv: Arg) -> list[float]:
+    """Runs hping3 or ping against the sink, and returns the microseconds of each round trip."""
+    output = testbed.source.run(*argv, "-n", SINK.ip)
+    return [1000 * float(ms) for ms in re.findall(r"(?:rtt|time)=([\d.]+) ms", output)]
 
 
 @experiment("Plain switching")
@@ -44,28 +44,35 @@ def command(run: Run, testbed: str) -> Result:
     """TCP throughput and round trip of traffic that is not events.
 
     iperf3 sends one TCP stream, and hping3 sends a SYN every millisecond to a closed port.
-    hping3 reports in steps of 100 µs, so its figure is a mean. A Linux bridge passes 64 KB
-    segments whole, which Open vSwitch's userspace datapath cannot do on these ports.
+    hping3 adds about half a millisecond of its own and reports in steps of 100 µs, which would
+    hide any difference, so ping is timed as well. A Linux bridge passes 64 KB segments whole,
+    which Open vSwitch's userspace datapath cannot do on these ports.
     """
     iperf3 = str(debs.unpacked("iperf3") / "usr/bin/iperf3")
     hping3 = process.require("hping3", "hping3")
+    ping = process.require("ping", "iputils-ping")
+    count = run.pick(300, 500)
 
     def measure(rig: Rig) -> list[Sample]:
         if not isinstance(rig.testbed.source, LocalHost):
             raise EvsError(f"the hosts of the testbed {testbed} have no iperf3 or hping3")
         if rig.setup is _RULES:
             rig.trial(REDIRECT, 0.01, rig.testbed.rate)  # Its rule stays in force.
-        trips = _round_trips(rig.testbed, hping3, run.pick(300, 3000))
-        mbps = _throughput(rig.testbed, iperf3, run.pick(1, 5))
-        return [{"case": "", "mbps": mbps, "rtt_us": statistics.mean(trips)}]
+        syns = _round_trips(rig.testbed, hping3, "--syn", "-p", 9, "-c", count, "-i", "u1000")
+        echoes = _round_trips(rig.testbed, ping, "-c", count, "-i", 0.001)
+        mbps = _throughput(rig.testbed, iperf3, run.pick(1, 2))
+        return [
+            {"mbps": mbps, "hping3_us": statistics.mean(syns), "ping_us": statistics.median(echoes)}
+        ]
 
     among = [_RULES, _STOCK, _NO_RULES, *([_BRIDGE] if testbed in setups.NAMESPACE_KINDS else [])]
     result = compare(run, testbed, measure, among)
-    for name, key in (("throughput", "mbps"), ("round_trip", "rtt_us")):
+    for name, key in (("throughput", "mbps"), ("hping3", "hping3_us"), ("ping", "ping_us")):
         quotient = ratio(result.samples, key, {"setup": _RULES.name}, {"setup": _STOCK.name})
         result.summary[f"{name}_ratio_to_stock"] = quotient
     result.figures = [
         Figure("iperf3 throughput", "mbps", "Mbit/s", x="setup", series="case", log_y=True),
-        Figure("hping3 round trip", "rtt_us", "µs", x="setup", series="case"),
+        Figure("Mean round trip of hping3", "hping3_us", "µs", x="setup", series="case"),
+        Figure("Median round trip of ping", "ping_us", "µs", x="setup", series="case"),
     ]
     return result

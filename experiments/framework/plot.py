@@ -48,7 +48,8 @@ def svg(figure: Figure, samples: list[Sample], label: str) -> str:
             axes.set_ylim(0, top * 1.12 or 1)
         axes.yaxis.set_major_formatter(plain)
         if len(points) > 1:
-            canvas.legend(loc="outside lower center", ncols=min(len(points), 4), frameon=False)
+            columns = len(points) if len(points) <= 4 else 3
+            canvas.legend(loc="outside lower center", ncols=columns, frameon=False)
         text = io.StringIO()
         canvas.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
