@@ -32,11 +32,12 @@ class Variant(StrEnum):
 
 
 # The state directories stay apart from those of a packaged Open vSwitch.
-_COMMON = ("--enable-Werror", "--localstatedir=/usr/local/var", "--sysconfdir=/usr/local/etc")
-_OPTIMISED = (*_COMMON, "--with-dpdk=shared", "--enable-afxdp")
+_COMMON = ("--localstatedir=/usr/local/var", "--sysconfdir=/usr/local/etc")
+_OPTIMISED = ("--enable-Werror", *_COMMON, "--with-dpdk=shared", "--enable-afxdp")
 _CONFIGURE = {
     Variant.PATCHED: _OPTIMISED,
     Variant.STOCK: _OPTIMISED,
+    # No -Werror: the instrumentation makes GCC warn about sound code in Open vSwitch.
     Variant.SANITIZED: (*_COMMON, "--disable-afxdp", f"CFLAGS=-g -O1 {' '.join(SANITIZER_FLAGS)}"),
 }
 
