@@ -40,7 +40,7 @@ def account(
         altered = len(delivery.datagrams) - len(intact)
         if lost > 0:
             # An event that never reached a gate has not raised its threshold.
-            wrongly_passed = model.verdicts(rules, intact).count(False)
+            wrongly_passed = min(wrongly_passed, model.verdicts(rules, intact).count(False))
 
     if lost > 0:
         wrongly_filtered = max(filtered - (sent - sum(expected) - sink["unexpected"]), 0)
