@@ -1,0 +1,1 @@
+"""The testbed of QEMU guests on DPDK vhost-user ports."""
