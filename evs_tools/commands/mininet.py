@@ -31,7 +31,7 @@ from evs_tools.build import Variant, build
 def command(topo: str, custom: Path | None, controller: str, afxdp: bool, stock: bool) -> None:
     """Start a Mininet network of EVS switches, and its prompt. Needs root.
 
-    The node c0 reaches the REST API: try `c0 evs status`."""
+    The node c0 reaches the REST API: try `c0 curl -s localhost:8080/stats/switches`."""
     from evs_tools.testbeds.mininet import EVSNet
 
     # isort: split
@@ -75,12 +75,10 @@ def _topology(text: str, custom: Path | None) -> Any:
 
 
 def _controller(text: str) -> Any:
-    from mininet.node import RemoteController
-
-    from evs_tools.testbeds.mininet import EVSController
+    from evs_tools.testbeds.mininet import EVSController, ExternalController
 
     if text in ("evs", "none"):
         return EVSController if text == "evs" else None
     if not re.fullmatch(r"[\w.-]+:[0-9]{1,5}", text):
         raise click.BadParameter(f"{text} is not evs, none or IP:PORT", param_hint="--controller")
-    return partial(RemoteController, ip=text)
+    return partial(ExternalController, ip=text)

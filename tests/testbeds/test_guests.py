@@ -40,7 +40,7 @@ def test_failures_name_their_cause(host):
 
 
 def test_jobs_run_side_by_side(host):
-    script = "trap 'echo bye; exit' TERM; echo hello; sleep 60 & wait"
+    script = "trap 'echo bye; exit 0' TERM; echo hello; sleep 60 & wait"
     with host.start("sh", "-c", script) as job, ThreadPoolExecutor(1) as pool:
         assert job.readline() == "hello\n"
         rest = pool.submit(job.wait)

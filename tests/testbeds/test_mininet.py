@@ -90,25 +90,24 @@ def test_a_failed_start_leaves_nothing(patched_build):
     net = EVSNet(SingleSwitchTopo(2), controller=None)
     net["s1"].cmd("ip link del s1-eth1")
     net["s1"].intf("s1-eth1").link = None
-    with pytest.raises(EvsError, match=r"cannot add a port.*s1-eth1"), net:
+    with pytest.raises(EvsError, match="cannot add port s1-eth1"), net:
         pass
     assert children(os.getpid()) == family
 
 
 PLAIN = """
 import sys
-from evs_tools.testbeds.mininet import EVSSwitch
+from evs_tools.testbeds.mininet import EVSSwitch, ExternalController
 from mininet.net import Mininet
-from mininet.node import RemoteController
 
 Mininet.inited = True  # Or it would tune the machine's kernel.
 net = Mininet(switch=EVSSwitch)
-net.addController("c0", RemoteController, ip=sys.argv[1])
+net.addController("c0", ExternalController, ip=sys.argv[1])
 net.addSwitch("s7")
 for name in "h1", "h2":
     net.addLink(net.addHost(name), "s7")
 net.start()
-print(net["h1"].cmd("ping -q -c 1 -w 30 10.0.0.2"), flush=True)
+print(net["h1"].cmd("ping -q -c 1 -w 30 10.0.0.2 && echo reached"), flush=True)
 net.stop()
 """
 
@@ -116,7 +115,7 @@ net.stop()
 def test_plain_mininet_reaches_a_controller_on_its_loopback(patched_build):
     with Namespace() as machine, Controller(netns=machine) as controller:
         address = controller.target.removeprefix("tcp:")
-        assert " 1 received" in machine.run(sys.executable, "-c", PLAIN, address)
+        assert "reached" in machine.run(sys.executable, "-c", PLAIN, address)
 
 
 CUSTOM = """
@@ -134,11 +133,14 @@ topos = {"pair": Pair}
 
 def test_prompt_on_a_custom_topology(patched_build, tmp_path):
     (tmp_path / "pair.py").write_text(CUSTOM)
-    script = "left ping -c 1 -w 30 right\nc0 evs status\nsh ovs-vsctl list-ports s5\n"
+    script = "left ping -c 1 -w 30 right\nc0 ss -ltn\nsh ovs-vsctl list-ports s5\n"
+    script += "s5 tc class show dev s5-eth1\n"
     argv = (*EVS, "mininet", "--custom", tmp_path / "pair.py", "--topo", "pair,10")
     environment = os.environ | {"HOME": str(tmp_path), "EVS_CACHE": str(paths.cache_dir())}
     shown = process.run("sh", "-c", '"$@" 2>&1', "sh", *argv, input=script, env=environment)
-    assert " 1 received" in shown
+    assert "bytes from 10.0.0.2" in shown
+    assert "127.0.0.1:8080" in shown
+    assert "rate 10Mbit" in shown
     assert "s5-eth1\ns5-eth2" in shown
 
 

@@ -13,6 +13,7 @@ from typing import Any, Self
 from evs_tools import process
 from evs_tools.errors import EvsError
 from evs_tools.process import Arg
+from evs_tools.testbeds.base import off_polling_core
 from evs_tools.testbeds.guests.agent import Agent
 
 MEMORY_MB = 384
@@ -79,6 +80,7 @@ class Guest:
             argv = [program(), "-name", self._name, *self._machine.arguments(), "-qmp", "stdio"]
             argv += ["-serial", "file:console", "-chardev", f"socket,id=agent,fd={fds[0]}"]
             if self._vhost_user:
+                argv[:0] = off_polling_core()
                 argv += ["-chardev", "socket,id=vhost,path=vhost,server=on,wait=off"]
                 argv += ["-netdev", "vhost-user,id=net,chardev=vhost,vhostforce=on"]
             else:

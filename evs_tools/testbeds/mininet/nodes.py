@@ -1,6 +1,8 @@
 """Mininet's node classes for the switch and the controller."""
 
+import json
 import shlex
+import socket
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -8,7 +10,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from mininet.link import Intf
-from mininet.node import Controller, Node, OVSSwitch
+from mininet.log import warn
+from mininet.node import Controller, Node, OVSSwitch, RemoteController
 
 from evs_tools import controller, process
 from evs_tools.client import Client
@@ -70,6 +73,20 @@ class EVSController(_FabricNode, Controller):  # type: ignore[misc]
 
     def stop(self, *args: Any, **kwargs: Any) -> None:
         self.terminate()
+
+
+class ExternalController(RemoteController):  # type: ignore[misc]
+    """Mininet's RemoteController without its check by telnet, which hangs if the controller's
+    greeting arrives in time to be printed."""
+
+    def __init__(self, name: str, port: int = 6653, **params: Any) -> None:
+        super().__init__(name, port=port, **params)
+
+    def checkListening(self) -> None:
+        try:
+            socket.create_connection((self.ip, self.port), timeout=5).close()
+        except OSError as error:
+            warn(f"No controller at {self.ip}:{self.port} yet: {error}\n")
 
 
 class EVSSwitch(_FabricNode, OVSSwitch):  # type: ignore[misc]
@@ -167,9 +184,10 @@ class EVSSwitch(_FabricNode, OVSSwitch):  # type: ignore[misc]
 def _configure(fabric: Fabric, command: Sequence[str]) -> None:
     """Runs ovs-vsctl, and unlike it fails if the switch cannot open a port."""
     fabric.switch.vsctl(*command)
-    query = ("--bare", "--columns=error", "find", "Interface", "error!=[]")
-    if errors := fabric.switch.vsctl(*query).strip():
-        raise EvsError(f"cannot add a port: {errors}")
+    query = ("--format=json", "--columns=name,error", "find", "Interface", "error!=[]")
+    for name, error in json.loads(fabric.switch.vsctl(*query))["data"]:
+        if name in command:
+            raise EvsError(f"cannot add port {name}: {error}")
 
 
 def _fill_in_checksums(port: Intf) -> None:
