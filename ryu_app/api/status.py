@@ -14,7 +14,7 @@ router = APIRouter(tags=["EVS"])
 
 
 @router.get("/health", responses={503: {"description": "With strict: there are problems"}})
-def check_health(controller: TheController, strict: bool = False) -> Response:
+async def check_health(controller: TheController, strict: bool = False) -> Response:
     """Lists what needs an operator. With `strict`, any problem makes the status 503."""
     problems = [
         f"switch {switch.dpid}: {problem}"

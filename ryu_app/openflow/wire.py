@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
+from os_ken.ofproto import ofproto_common
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 EVS_ID = 0x000E5653
@@ -154,6 +155,11 @@ def unpack_flows(data: bytes) -> Iterator[Flow]:
 
 def output(port: int, max_len: int = ofp.OFPCML_MAX) -> bytes:
     return tlv(ofp.OFPAT_OUTPUT, port.to_bytes(4) + max_len.to_bytes(2) + bytes(6))
+
+
+def nicira_action(subtype: int, data: bytes) -> bytes:
+    vendor = ofproto_common.NX_EXPERIMENTER_ID.to_bytes(4)
+    return tlv(ofp.OFPAT_EXPERIMENTER, vendor + subtype.to_bytes(2) + data)
 
 
 def action_list(instruction: int, actions: bytes) -> bytes:

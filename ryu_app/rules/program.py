@@ -14,6 +14,10 @@ from ryu_app.rules import actions, match
 from ryu_app.rules.actions import Step
 from ryu_app.rules.match import Context
 
+HAIRPIN_TABLE = 253
+# resubmit(,253), which delivers a redirect whose host is behind the port that the event came in on.
+HAIRPIN = wire.nicira_action(14, b"\xff\xf8" + bytes([HAIRPIN_TABLE]))
+
 _NORMAL = Step("NORMAL", {}, wire.output(ofp.OFPP_NORMAL))
 _OUTPUTS = {"OUTPUT", "NORMAL", "GROUP"}
 _HANDOVERS = {"GOTO_TABLE", "WRITE_ACTIONS", "EXPERIMENTER"}
@@ -47,12 +51,15 @@ class Program(NamedTuple):
         """
         code = []
         for index, (steps, target) in enumerate(self.legs):
-            if target and (mac := mac_of(target)):
-                code.append(_set_mac(mac))
-            elif target:
+            if not target:
+                code += [step.code for step in steps]
+            elif mac := mac_of(target):
+                code += [_set_mac(mac), *(step.code for step in steps)]
+                if steps[-1].code[:8] == _NORMAL.code[:8]:
+                    code.append(HAIRPIN)
+            else:
                 omit = {"SET_NW_DST", "SET_TP_DST"} | (_OUTPUTS if index else set())
-                steps = [step for step in steps if step.type not in omit]
-            code += [step.code for step in steps]
+                code += [step.code for step in steps if step.type not in omit]
         applied = wire.action_list(ofp.OFPIT_APPLY_ACTIONS, b"".join(code))
         return self.before + applied + self.after
 
@@ -115,7 +122,9 @@ def compile_program(actions_json: str, context: Context) -> Program:
                 'or drop with "actions": []'
             )
 
-    actions.sized(b"".join(step.code for step in steps) + _set_mac(bytes(6)) * len(legs))
+    actions.sized(
+        b"".join(step.code for step in steps) + (_set_mac(bytes(6)) + HAIRPIN) * len(legs)
+    )
     targets = tuple(leg.target for leg in legs if leg.target)
     for target in targets:
         if ipaddress.ip_address(target.gateway or target.host).is_unspecified:

@@ -12,6 +12,7 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from ryu_app.openflow import wire
 from ryu_app.rules import gates, match, values
 from ryu_app.rules.compiler import Mod
+from ryu_app.rules.program import HAIRPIN
 from ryu_app.rules.requests import GROUP_TYPES
 
 _OLD_NAMES = {new: old for old, new in match.OLD_NAMES.items()}
@@ -41,6 +42,8 @@ def _field(oxm: bytes) -> tuple[str, Any]:
 
 @lru_cache(4096)
 def _action(action: bytes) -> list[Any]:
+    if action == HAIRPIN:  # A part of the redirect's NORMAL, as users see it.
+        return []
     if wire.is_gate(action) and (gate := gates.BY_OPERATOR.get(wire.GATE.unpack_from(action)[4])):
         return gate.decode(action[wire.GATE.size :])
     try:

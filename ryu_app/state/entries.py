@@ -1,11 +1,13 @@
 """What mods do to a switch's stored entries: OpenFlow's semantics, without a switch."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 import xxhash
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
+from ryu_app.errors import BadInput
 from ryu_app.openflow import wire
 from ryu_app.openflow.wire import FlowHead, Message
 from ryu_app.rules.compiler import Mod
@@ -13,6 +15,11 @@ from ryu_app.rules.compiler import Mod
 Entries = Mapping[bytes, Mod]
 Changes = dict[bytes, Mod | None]  # None removes the entry.
 
+# Limits on a batch's loose mods: the flows that the switch searches for them, and that we compare.
+MAX_SWEPT = 200_000_000
+MAX_COMPARED = 1_000_000
+
+_SWEEPS_BEFORE_INDEX = 2
 _COMMAND = 17  # The offset of the command in a flow mod; the timeouts follow it.
 _PREFIXES = {ofp.OFPT_GROUP_MOD: b"g", ofp.OFPT_METER_MOD: b"m"}
 _ALL = {ofp.OFPT_GROUP_MOD: ofp.OFPG_ALL, ofp.OFPT_METER_MOD: ofp.OFPM_ALL}
@@ -53,10 +60,9 @@ def is_sweeping(mod: Mod) -> bool:
     )
 
 
-def seconds_left(mod: Mod, now: float) -> float:
-    """Returns the time until a flow's hard timeout."""
-    timeout = wire.unpack_flow_mod(mod.body)[0].hard_timeout
-    return min(timeout, mod.added + timeout - now) if timeout else math.inf
+def deadline(mod: Mod) -> float:
+    """Returns when a flow reaches its hard timeout."""
+    return mod.added + (wire.unpack_flow_mod(mod.body)[0].hard_timeout or math.inf)
 
 
 def removal(key: bytes) -> Message:
@@ -79,25 +85,56 @@ class Plan:
         self.revisited: set[bytes] = set()
         self._entries = entries
         self._now = now
+        self._sweeps = self._compared = 0
+        self._index: dict[bytes, set[bytes]] | None = None  # The keys that hold each OXM.
         for mod in mods:
             if mod.type != ofp.OFPT_FLOW_MOD:
                 self._group_or_meter(mod)
             elif mod.body[_COMMAND] == ofp.OFPFC_ADD:
-                self.changes[key_of(mod)] = Mod(*mod[:-1], now)
+                key = key_of(mod)
+                self.changes[key] = Mod(*mod[:-1], now)
+                self._add_to_index(key)
             else:
                 self._modify_or_delete(mod)
 
     def _get(self, key: bytes) -> Mod | None:
         return self.changes.get(key, self._entries.get(key))
 
-    def _starting(self, prefix: bytes, parts: Iterable[bytes] = ()) -> Iterator[tuple[bytes, Mod]]:
-        """Yields the entries whose key starts with `prefix` and holds each of `parts`."""
-        keys = [*self._entries, *(key for key in self.changes if key not in self._entries)]
-        for part in parts:
-            keys = [key for key in keys if part in key]
+    def _keys(self) -> list[bytes]:
+        return [*self._entries, *(key for key in self.changes if key not in self._entries)]
+
+    def _starting(self, prefix: bytes, keys: Iterable[bytes]) -> Iterator[tuple[bytes, Mod]]:
         for key in keys:
             if key.startswith(prefix) and (entry := self._get(key)):
                 yield key, entry
+
+    def _holding(self, oxms: list[bytes]) -> list[bytes]:
+        """Returns some keys, among them those of all the flows that have each of `oxms`."""
+        self._sweeps += 1
+        if not oxms:
+            keys = self._keys()
+        elif self._sweeps <= _SWEEPS_BEFORE_INDEX:
+            keys = [key for key in self._keys() if oxms[-1] in key]
+        else:
+            if self._index is None:
+                self._index = defaultdict(set)
+                for key in self._keys():
+                    self._add_to_index(key)
+            fewest = min([self._index[oxm] for oxm in oxms], key=len)
+            keys = list(fewest)
+        self._compared += len(keys)
+        swept = self._sweeps * (len(self._entries) + len(self.changes))
+        if self._sweeps > 1 and (swept > MAX_SWEPT or self._compared > MAX_COMPARED):
+            raise BadInput(
+                "too many loose deletes or modifies in one batch, since each has to search "
+                "every flow; use delete_strict or modify_strict"
+            )
+        return keys
+
+    def _add_to_index(self, key: bytes) -> None:
+        if self._index is not None and key.startswith(b"f"):
+            for oxm in wire.split_oxms(key[4:]):
+                self._index[oxm].add(key)
 
     def _selected(self, head: FlowHead, oxms: bytes) -> Iterator[tuple[bytes, Mod]]:
         every_table = head.table_id == ofp.OFPTT_ALL
@@ -109,9 +146,10 @@ class Plan:
             return
         fields = wire.split_oxms(oxms)
         wanted = [wire.oxm_parts(oxm) for oxm in fields]
-        exact = [oxm for oxm in reversed(fields) if not oxm[2] & 1]
-        for key, entry in self._starting(b"f" if every_table else b"f%c" % head.table_id, exact):
-            if not wanted or _covers(wanted, key[4:]):
+        exact = [oxm for oxm in fields if not oxm[2] & 1]
+        prefix = b"f" if every_table else b"f%c" % head.table_id
+        for key, entry in self._starting(prefix, self._holding(exact)):
+            if all(oxm in key for oxm in exact) and (not wanted or _covers(wanted, key[4:])):
                 yield key, entry
 
     def _modify_or_delete(self, mod: Mod) -> None:
@@ -144,10 +182,12 @@ class Plan:
             self.changes[key_of(mod)] = mod._replace(body=bytes(2) + mod.body[2:], added=self._now)
             return
         everything = number == _ALL[mod.type]
-        for key, _ in self._starting(_PREFIXES[mod.type] if everything else key_of(mod)):
+        for key, _ in self._starting(
+            _PREFIXES[mod.type] if everything else key_of(mod), self._keys()
+        ):
             self.changes[key] = None
         # The switch deletes the flows that use a group or meter along with it.
-        for key, entry in self._starting(b"f"):
+        for key, entry in self._starting(b"f", self._keys()):
             instructions = wire.unpack_flow_mod(entry.body)[2]
             if mod.type == ofp.OFPT_GROUP_MOD:
                 used = _operands(instructions, ofp.OFPAT_GROUP)

@@ -12,10 +12,11 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from ryu_app.config import Gateway
 from ryu_app.openflow import probes, wire
 from ryu_app.openflow.connection import Connection
-from ryu_app.openflow.wire import FlowHead, Message
 from ryu_app.rules import match
 from ryu_app.rules.compiler import Mod
 from ryu_app.rules.program import Target, program_of
+from ryu_app.state import helpers
+from ryu_app.state.store import Places
 
 LOG = logging.getLogger(__name__)
 
@@ -45,8 +46,8 @@ class Host:
 class Neighbors:
     """`hear` runs on the event loop. Everything that changes `hosts` needs the switch's lock."""
 
-    def __init__(self, dpid: int, gateways: Sequence[Gateway], macs: dict[str, bytes]) -> None:
-        self.hosts = {address: Host(mac) for address, mac in macs.items()}
+    def __init__(self, dpid: int, gateways: Sequence[Gateway], places: Places) -> None:
+        self.hosts = {address: Host(*place) for address, place in places.items()}
         self._dpid = dpid
         self._gateways = gateways
         self._mac = probes.own_mac(dpid)
@@ -54,14 +55,6 @@ class Neighbors:
         self._moved: set[str] = set()
         self._hops: dict[Target, str] = {}
         self._uses: dict[User, Sequence[str]] = {}
-
-        oxm = match.FIELDS["eth_dst"].oxm(self._mac)
-        to_controller = wire.output(ofp.OFPP_CONTROLLER, ofp.OFPCML_NO_BUFFER)
-        instructions = wire.action_list(ofp.OFPIT_APPLY_ACTIONS, to_controller)
-        body = wire.pack_flow_mod(FlowHead(priority=0xFFFF), oxm, instructions)
-        # The flow that brings the answers, which the switch has while any host is followed.
-        self.catch_flow = Message(ofp.OFPT_FLOW_MOD, body)
-        self.catch_key = wire.flow_key(0, 0xFFFF, oxm)
 
     def next_hop(self, target: Target) -> str:
         if target not in self._hops:
@@ -156,7 +149,7 @@ class Neighbors:
         if answer and (host := self.hosts.get(answer.address)):
             connection.send(probes.lesson(answer))
             with self._answered:
-                if host.mac != answer.mac:
+                if (host.mac, host.port) != (answer.mac, port):
                     self._moved.add(answer.address)
                 host.mac, host.port, host.misses = answer.mac, port, 0
                 self._answered.notify_all()
@@ -167,16 +160,22 @@ class Neighbors:
         return bool(self._moved)
 
     def take_moved(self) -> set[User]:
-        """Returns the users of the hosts that have a new MAC address."""
+        """Returns the users of the hosts that have a new MAC address or port."""
         with self._answered:
             moved, self._moved = self._moved & self.hosts.keys(), set()
         for address in moved:
-            mac = self.hosts[address].mac or b""
-            LOG.info("switch %d: %s is at %s", self._dpid, address, mac.hex(":"))
+            host = self.hosts[address]
+            place = f"{(host.mac or b'').hex(':')} on port {host.port}"
+            LOG.info("switch %d: %s is at %s", self._dpid, address, place)
         return {key for address in moved for key in self.hosts[address].users}
 
-    def macs(self) -> dict[str, bytes]:
-        return {address: host.mac for address, host in self.hosts.items() if host.mac}
+    def places(self) -> Places:
+        return {address: (host.mac, host.port) for address, host in self.hosts.items() if host.mac}
+
+    def helper_flows(self) -> dict[bytes, bytes]:
+        """Returns the bodies of the flows that the hosts need, by key."""
+        flows = [helpers.hairpin_flow(self._dpid, m, p) for m, p in self.places().values() if p]
+        return dict([helpers.catch_flow(self._dpid), *flows]) if self.hosts else {}
 
     def complaint(self, address: str) -> str | None:
         host = self.hosts.get(address)

@@ -48,7 +48,7 @@ def _age(flow: Flow) -> float:
 
 
 def timed_out(held: Snapshot, stored: entries.Entries, seen: float, now: float) -> list[bytes]:
-    """Returns the stored flows that expired while the switch was away, since `seen`."""
+    """Returns the stored flows that went idle while the switch was away, since `seen`."""
     # On a switch that kept its flows, a missing one has expired. On one that lost them, a flow
     # that could have gone idle in the meantime is taken to have done so.
     kept_its_flows = any(now - _age(flow) < seen for flow in held.flows.values())
@@ -57,8 +57,7 @@ def timed_out(held: Snapshot, stored: entries.Entries, seen: float, now: float) 
         if entries.is_timed(mod) and key not in held:
             idle = wire.unpack_flow_mod(mod.body)[0].idle_timeout
             could_be_idle = idle and now - mod.added >= idle
-            idled = could_be_idle and (kept_its_flows or now - seen >= idle)
-            if idled or entries.seconds_left(mod, now) <= 0:
+            if could_be_idle and (kept_its_flows or now - seen >= idle):
                 expired.append(key)
     return expired
 
@@ -67,7 +66,8 @@ def restoration(entry: Mod, body: bytes, now: float) -> Message:
     """Returns the message that adds a stored flow again, for the time that it has left."""
     if entries.is_timed(entry) or body[37] & _ONCE:
         head, oxms, instructions = wire.unpack_flow_mod(body)
-        left = max(1, math.ceil(entries.seconds_left(entry, now))) if head.hard_timeout else 0
+        left = head.hard_timeout
+        left = left and max(1, math.ceil(min(left, entries.deadline(entry) - now)))
         head = head._replace(hard_timeout=left, flags=head.flags & ~_ONCE)
         body = wire.pack_flow_mod(head, oxms, instructions)
     return Message(ofp.OFPT_FLOW_MOD, body)

@@ -50,7 +50,11 @@ def describe_rules(
             if mod.type == ofp.OFPT_FLOW_MOD and (mod.events or not events_only)
         ]
         session = switch.session
-        flows = {flow.key: flow for flow in session.flows()} if session and stored else {}
+    flows = {flow.key: flow for flow in session.flows()} if session and stored else {}
+    with switch.lock:  # Changes need not wait for a long dump. Leave out those that they touched.
+        stored = [
+            (key, mod) for key, mod in stored if key in flows or switch.entries.get(key) is mod
+        ]
     stored.sort(key=lambda item: (item[0][1], -int.from_bytes(item[0][2:4]), item[0]))
     stored = stored[:limit]
     ids = {key: _gate_ids(flows[key]) for key, mod in stored if mod.events and key in flows}

@@ -23,9 +23,11 @@ _MIGRATIONS = [
     CREATE TABLE staged ({_COLUMNS});
     CREATE TABLE switches (dpid INTEGER PRIMARY KEY, seen REAL NOT NULL);
     CREATE TABLE neighbors (dpid INTEGER NOT NULL, address TEXT NOT NULL, mac BLOB NOT NULL,
-        PRIMARY KEY (dpid, address));"""
+        port INTEGER, PRIMARY KEY (dpid, address));"""
 ]
 _REMOVED = (None,) * len(Mod._fields)
+
+Places = dict[str, tuple[bytes, int | None]]  # Each host's MAC address and port.
 
 
 def sql_dpid(dpid: int) -> int:
@@ -138,13 +140,13 @@ class Store:
         with self.transaction() as db:
             db.executemany("DELETE FROM entries WHERE dpid = ? AND key = ?", rows)
 
-    def neighbors(self, dpid: int) -> dict[str, bytes]:
+    def neighbors(self, dpid: int) -> Places:
         with self.transaction() as db:
-            query = "SELECT address, mac FROM neighbors WHERE dpid = ?"
-            return dict(db.execute(query, [sql_dpid(dpid)]))
+            rows = db.execute("SELECT * FROM neighbors WHERE dpid = ?", [sql_dpid(dpid)])
+            return {address: (mac, port) for _, address, mac, port in rows}
 
-    def save_neighbors(self, dpid: int, macs: dict[str, bytes]) -> None:
-        rows = [(sql_dpid(dpid), *item) for item in macs.items()]
+    def save_neighbors(self, dpid: int, places: Places) -> None:
+        rows = [(sql_dpid(dpid), address, *place) for address, place in places.items()]
         with self.transaction() as db:
             db.execute("DELETE FROM neighbors WHERE dpid = ?", [sql_dpid(dpid)])
-            db.executemany("INSERT INTO neighbors VALUES (?, ?, ?)", rows)
+            db.executemany("INSERT INTO neighbors VALUES (?, ?, ?, ?)", rows)

@@ -21,6 +21,7 @@ from ryu_app.rules.compiler import Mod
 from ryu_app.rules.program import Target
 from ryu_app.state import entries, reconcile
 from ryu_app.state.entries import DEFAULT_FLOW, DEFAULT_KEY, Changes
+from ryu_app.state.helpers import is_helper
 from ryu_app.state.neighbors import Need, Neighbors
 from ryu_app.state.store import Store
 
@@ -57,9 +58,9 @@ class Switch:
         self._seen = seen
         self._session: Session | None = None
         self._connection: Connection | None = None
-        self._timed: set[bytes] = set()
+        self._deadlines: dict[bytes, float] = {}  # Of the flows with timeouts.
         self._idled: deque[tuple[bytes, float]] = deque()
-        self._catching = False
+        self._helpers: dict[bytes, bytes] = {}  # Those on the switch, by key.
         self._remember(dict(store.entries(dpid)))
 
     @property
@@ -92,8 +93,8 @@ class Switch:
                 self._find_hosts(session, self.neighbors.needs(redirects))
                 self._transact(session, mods)
             finally:
-                if self.session and (self._catching or redirects):
-                    self._tidy_neighbors(session, any(map(entries.is_sweeping, mods)))
+                if self.session and (self._helpers or redirects):
+                    self._tidy_neighbors(session)
             return self.neighbors.complaints(hop for hop, _ in self.neighbors.needs(redirects))
 
     def follow(
@@ -118,9 +119,10 @@ class Switch:
 
     def _find_hosts(self, session: Session, needs: Iterable[Need]) -> None:
         if new := self.neighbors.want(needs):
-            self._catch_answers(session)
+            self._update_helpers(session)
             self.neighbors.resolve(session.connection, new)
-            self.store.save_neighbors(self.dpid, self.neighbors.macs())
+            self._update_helpers(session)
+            self.store.save_neighbors(self.dpid, self.neighbors.places())
 
     def _plan(self, mods: Sequence[Mod]) -> tuple[Changes, list[Message]]:
         """Returns what `mods` change in the store, and the messages that do the same."""
@@ -143,10 +145,12 @@ class Switch:
             messages.append(
                 reconcile.restoration(mod, self._body(mod), now) if mod else entries.removal(key)
             )
+        if self._helpers and any(map(entries.is_sweeping, mods)):
+            messages += [Message(ofp.OFPT_FLOW_MOD, body) for body in self._helpers.values()]
         return changes, messages
 
     def _transact(self, session: Session, mods: Sequence[Mod]) -> None:
-        self._forget_idled()
+        self._forget_expired()
         changes, messages = self._plan(mods)
         # The switch checks a bundle while the store writes it.
         together = len(messages) > 1 and session.bundles and mods[0].type != ofp.OFPT_METER_MOD
@@ -195,12 +199,12 @@ class Switch:
         for key, mod in changes.items():
             old = self.entries.pop(key, None)
             if old:
-                self._timed.discard(key)
+                self._deadlines.pop(key, None)
                 self.refused.pop(key, None)
             if mod:
                 self.entries[key] = mod
                 if entries.is_timed(mod):
-                    self._timed.add(key)
+                    self._deadlines[key] = entries.deadline(mod)
             if (old and old.redirects) or (mod and mod.redirects):
                 self.neighbors.track(key, self.neighbors.hops(mod) if mod else ())
 
@@ -210,19 +214,18 @@ class Switch:
             self.store.remove(self.dpid, keys)
             self._remember(dict.fromkeys(keys))
 
-    def _catch_answers(self, session: Session, again: bool = False) -> None:
-        if again or not self._catching:
-            self._catching = True
-            session.send_each([self.neighbors.catch_flow])
+    def _update_helpers(self, session: Session) -> None:
+        wanted, held = self.neighbors.helper_flows(), self._helpers
+        messages = [Message(ofp.OFPT_FLOW_MOD, wanted[key]) for key in wanted.keys() - held.keys()]
+        messages += map(entries.removal, held.keys() - wanted.keys())
+        self._helpers = wanted
+        for error in set(session.send_each(messages).values()):
+            LOG.error("switch %d: a flow for redirects: %s", self.dpid, refusals.explain(error))
 
-    def _tidy_neighbors(self, session: Session, swept: bool = False) -> None:
+    def _tidy_neighbors(self, session: Session) -> None:
         if self.neighbors.prune():
-            self.store.save_neighbors(self.dpid, self.neighbors.macs())
-        if self.neighbors.hosts:
-            self._catch_answers(session, again=swept)
-        elif self._catching:
-            self._catching = False
-            session.send_each([entries.removal(self.neighbors.catch_key)])
+            self.store.save_neighbors(self.dpid, self.neighbors.places())
+        self._update_helpers(session)
 
     def serve(self, connection: Connection, hooks: Hooks) -> None:
         """Reconciles the switch, then looks after it until it disconnects."""
@@ -235,7 +238,7 @@ class Switch:
         try:
             session = Session(connection)
             with self.lock:
-                self._session, self.ready, self._catching = None, False, False
+                self._session, self.ready, self._helpers = None, False, {}
                 for hook in hooks.prepare:
                     hook(self, session)
                 count = self.reconcile(session)
@@ -276,12 +279,12 @@ class Switch:
     def reconcile(self, session: Session) -> int:
         """Sends the switch what it lacks, and returns the number of messages that took."""
         with self.lock:
-            self._forget_idled()
             held, now = reconcile.Snapshot.take(session), time.time()
+            self._forget_expired()
             self.forget(reconcile.timed_out(held, self.entries, self._seen, now))
             staged = self.store.staged(self.dpid)
             for key, mod in staged.items():
-                if mod and entries.is_timed(mod) and entries.seconds_left(mod, now) <= 0:
+                if mod and entries.is_timed(mod) and entries.deadline(mod) <= now:
                     staged[key] = None
             if not staged and (default := self._default_change()):
                 staged = default
@@ -301,7 +304,7 @@ class Switch:
                 self.store.remove(self.dpid, [key for key, mod in staged.items() if not mod])
             for cause in set(self.refused.values()):
                 LOG.error("switch %d refused stored rules: %s", self.dpid, cause)
-            self._catching = self.neighbors.catch_key in held
+            self._helpers = {key: b"" for key, flow in held.flows.items() if is_helper(flow)}
             self._tidy_neighbors(session)
             self._mark_seen()
             return len(messages)
@@ -336,8 +339,9 @@ class Switch:
         self._seen = time.time()
         self.store.mark_seen(self.dpid, self._seen)
 
-    def _forget_idled(self) -> None:
-        expired = []
+    def _forget_expired(self) -> None:
+        now = time.time()
+        expired = [key for key, deadline in self._deadlines.items() if deadline <= now]
         while self._idled:
             key, when = self._idled.popleft()
             if mod := self.entries.get(key):
@@ -353,7 +357,7 @@ class Switch:
             with self.lock:
                 if self.session is not session:
                     return
-                self._forget_idled()
+                self._forget_expired()
                 self._follow_hosts(session, hooks)
                 if time.monotonic() >= due:
                     due = time.monotonic() + TICK
@@ -364,9 +368,7 @@ class Switch:
             wake.clear()
 
     def _tick(self, session: Session) -> None:
-        if self._timed:
-            now = time.time()
-            self.forget([k for k in self._timed if entries.seconds_left(self.entries[k], now) <= 0])
+        if self._deadlines:
             self._mark_seen()
         if self._default_flow and DEFAULT_KEY not in self.entries and not self.refused:
             self._transact(session, [DEFAULT_FLOW])
@@ -376,8 +378,9 @@ class Switch:
     def _follow_hosts(self, session: Session, hooks: Hooks) -> None:
         if not (users := self.neighbors.take_moved()):
             return
-        self.store.save_neighbors(self.dpid, self.neighbors.macs())
+        self.store.save_neighbors(self.dpid, self.neighbors.places())
         now = time.time()
+        self._update_helpers(session)
         keys = {user for user in users if isinstance(user, bytes)}
         for hook in hooks.hosts_moved if users - keys else ():
             hook(self, session)

@@ -65,6 +65,16 @@ def test_a_batch_can_mix_commands(stock):
     ]
 
 
+def test_many_loose_deletes_in_a_batch(stock):
+    stock.add([udp_rule(port) for port in range(20_000)])
+    with pytest.raises(Rejected, match="use delete_strict"):
+        stock.add([udp_rule(port) for port in range(20_000)], "delete")
+    stock.add([udp_rule(port) for port in range(100)], "delete")
+    stock.add([udp_rule(port) for port in range(101, 20_000)], "delete_strict")
+    assert stock.dump() == [DEFAULT, "priority=5,udp,tp_dst=100 actions=drop"]
+    assert len(stock.rules()) == 1
+
+
 def test_flows_and_groups_with_open_vswitchs_own_actions_are_listed(stock):
     actions = "resubmit:3,ct(commit),learn(table=1,in_port),clone(output:1),load:1->reg0[0..3]"
     stock.switch.ofctl("add-flow", "br0", f"priority=9,ip,ct_state=+trk,reg3=1,actions={actions}")

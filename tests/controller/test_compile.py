@@ -8,13 +8,14 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from ryu_app.errors import BadInput
 from ryu_app.openflow import wire
 from ryu_app.rules.compiler import compile_flows
-from ryu_app.rules.program import program_of
+from ryu_app.rules.program import HAIRPIN, program_of
 from tests.controller.rig import UDP, out, rule
 
 TEMP = UDP | {"e_type": "TEMP"}
 MAX = {"type": "SET_MAX", "value": 1}
 NORMAL = {"type": "NORMAL"}
 MAC = "SET_FIELD: {eth_dst:02:00:00:00:00:09}"
+EITHER_WAY = ["OUTPUT:NORMAL", "OUTPUT:IN_PORT"]
 
 
 def to(host):
@@ -36,6 +37,7 @@ def words(match, actions, known=("10.1.1.1",)):
     if mod.redirects:
         mac = bytes.fromhex("020000000009")
         code = program_of(mod.actions, oxms).instructions(lambda t: t.host in known and mac)
+    code = code.replace(HAIRPIN, wire.output(ofp.OFPP_IN_PORT))  # As long, and os-ken can word it.
     parsed = [parser.OFPInstruction.parser(each, 0) for _, each in wire.tlvs(code)]
     return ["GATE" if w.startswith("EXPERIM") else w for w in ofctl_v1_3.actions_to_str(parsed)]
 
@@ -48,13 +50,13 @@ def words(match, actions, known=("10.1.1.1",)):
         (UDP, [MAX], ["GATE", "OUTPUT:NORMAL"]),
         (TEMP, [out(2), MAX], ["OUTPUT:2", "GATE"]),
         (TEMP, [MAX, {"type": "GOTO_TABLE", "table_id": 1}], ["GATE", "GOTO_TABLE:1"]),
-        (TEMP, [to("10.1.1.1"), NORMAL], [MAC, ip("10.1.1.1"), "OUTPUT:NORMAL"]),
-        (TEMP, [MAX, to("10.1.1.1")], [MAC, "GATE", ip("10.1.1.1"), "OUTPUT:NORMAL"]),
+        (TEMP, [to("10.1.1.1"), NORMAL], [MAC, ip("10.1.1.1"), *EITHER_WAY]),
+        (TEMP, [MAX, to("10.1.1.1")], [MAC, "GATE", ip("10.1.1.1"), *EITHER_WAY]),
         (TEMP, [to("10.1.1.1"), out(2)], [ip("10.1.1.1"), "OUTPUT:2"]),
         (UDP, [to("10.1.1.1"), NORMAL], [ip("10.1.1.1"), "OUTPUT:NORMAL"]),
         (TEMP, [to("10.1.1.7"), MAX], ["GATE", "OUTPUT:NORMAL"]),
         (TEMP, [NORMAL, to("10.1.1.7"), NORMAL], ["OUTPUT:NORMAL"]),
-        (TEMP, [NORMAL, to("10.1.1.1")], ["OUTPUT:NORMAL", MAC, ip("10.1.1.1"), "OUTPUT:NORMAL"]),
+        (TEMP, [NORMAL, to("10.1.1.1")], ["OUTPUT:NORMAL", MAC, ip("10.1.1.1"), *EITHER_WAY]),
     ],
 )
 def test_what_a_rule_on_events_implies(match, actions, expected):

@@ -60,7 +60,7 @@ def test_the_store_mirrors_the_switch_through_random_changes(stock):
                 verb = "delete" if rng.random() < 0.05 else "add"
                 with contextlib.suppress(Rejected):
                     stock.api.post(f"/stats/{kind}entry/{verb}", body | {f"{kind}_id": number})
-        for size in (1, 1, 1, 6, 6):
+        for size in (1, 1, 6, 30):
             with contextlib.suppress(Rejected):  # Some use a group or meter that is gone.
                 stock.add([random_flow(rng) for _ in range(size)])
         assert stock.api.post(f"/switches/{DPID}/repair") == {"changes": 0}

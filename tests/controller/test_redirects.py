@@ -1,9 +1,12 @@
 """A redirect finds its host, and follows it."""
 
+import socket
+
 import pytest
 
 from evs_tools import process
-from evs_tools.testbeds.base import DPID
+from evs_tools.netns import Namespace
+from evs_tools.testbeds.base import DPID, EVENT_PORT
 from evs_tools.testbeds.hosts import BROKER, SINK, SOURCE
 from tests.controller.network import make_network
 
@@ -91,6 +94,19 @@ def test_it_goes_through_a_gateway(network, router, named):
     assert neighbor(network)["address"] == router.ip
     other = SINK if router == BROKER else BROKER
     assert network.send(SOURCE, other.ip, ["T,1"]) == {router: ["T,1"]}
+
+
+def test_it_reaches_a_host_behind_the_senders_port(network):
+    with Namespace() as far:
+        network.ip(SOURCE, f"link add far link eth0 netns {far.pid} type macvlan")
+        far.run("ip", "-batch", "-", input="address add 10.1.1.60/24 dev far\nlink set far up")
+        with far.entered(), socket.socket(type=socket.SOCK_DGRAM) as listener:
+            listener.bind(("", EVENT_PORT))
+            listener.settimeout(20)
+            assert network.add(redirect("10.1.1.60")).status_code == 200
+            network.api.post("/stats/flowentry/delete", {"dpid": DPID, "table_id": 253})
+            assert network.send(SOURCE, BROKER.ip, ["T,5", "T,4", "T,6"]) == {}
+            assert [listener.recv(99) for _ in range(2)] == [b"EVNT,T,5", b"EVNT,T,6"]
 
 
 def test_it_works_on_ipv6(network):
