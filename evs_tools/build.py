@@ -87,12 +87,12 @@ def build(variant: Variant = Variant.PATCHED, source: Path | None = None) -> Bui
 
     `source` is a tarball of Open vSwitch: by default $EVS_OVS_SOURCE, or else Debian's."""
     tarball = _tarball(source)
-    ours = [] if variant is Variant.STOCK else ovs_tree.inputs()
-    key = cache.digest(tarball, *_CONFIGURE[variant], _MAKEFILE, *ours)
-    prefix = paths.cache_dir() / "switch" / f"{variant}-{key}"
+    prefix = _prefix(variant, tarball)
     if not cache.use(prefix):
-        with work_tree(variant, tarball) as tree:
+        with _locked_tree(variant, tarball) as tree:
+            prefix = _prefix(variant, tarball)  # The sources may have changed while we waited.
             if not prefix.exists():
+                _prepare(tree, variant, tarball)
                 _install(tree, prefix, f"Compiling the {variant} switch")
                 cache.prune(prefix.parent, f"{variant}-*", keep=3)
     return Build(prefix)
@@ -102,21 +102,8 @@ def build(variant: Variant = Variant.PATCHED, source: Path | None = None) -> Bui
 def work_tree(variant: Variant = Variant.PATCHED, source: Path | None = None) -> Iterator[Path]:
     """Yields the variant's work tree: locked, configured, and holding today's sources."""
     tarball = _tarball(source)
-    for program, package in _PROGRAMS.items():
-        process.require(program, package)
-    tree = paths.cache_dir() / "work" / f"{variant}-{cache.digest(tarball, *_CONFIGURE[variant])}"
-
-    def waiting() -> None:
-        print(f"Waiting for another build in {tree}", file=sys.stderr)
-
-    with cache.locked(tree.with_suffix(".lock"), waiting):
-        ovs_tree.update(tree, tarball, patched=variant is not Variant.STOCK)
-        makefile = tree / "evs.mk"
-        if not makefile.exists():
-            found = [] if variant is Variant.SANITIZED else dpdk.configure_arguments()
-            _step(tree, f"Preparing the {variant} switch", "./boot.sh")
-            _step(tree, "Configuring it", "./configure", *_CONFIGURE[variant], *found)
-        makefile.write_text(_MAKEFILE)
+    with _locked_tree(variant, tarball) as tree:
+        _prepare(tree, variant, tarball)
         yield tree
 
 
@@ -139,6 +126,35 @@ def _tarball(source: Path | None) -> Path:
             "openvswitch-source, or name a release tarball with --source or EVS_OVS_SOURCE"
         )
     return tarball.resolve()
+
+
+def _prefix(variant: Variant, tarball: Path) -> Path:
+    ours = [] if variant is Variant.STOCK else ovs_tree.inputs()
+    key = cache.digest(tarball, *_CONFIGURE[variant], _MAKEFILE, *ours)
+    return paths.cache_dir() / "switch" / f"{variant}-{key}"
+
+
+@contextmanager
+def _locked_tree(variant: Variant, tarball: Path) -> Iterator[Path]:
+    tree = paths.cache_dir() / "work" / f"{variant}-{cache.digest(tarball, *_CONFIGURE[variant])}"
+
+    def waiting() -> None:
+        print(f"Waiting for another build in {tree}", file=sys.stderr)
+
+    with cache.locked(tree.with_suffix(".lock"), waiting):
+        yield tree
+
+
+def _prepare(tree: Path, variant: Variant, tarball: Path) -> None:
+    for program, package in _PROGRAMS.items():
+        process.require(program, package)
+    ovs_tree.update(tree, tarball, patched=variant is not Variant.STOCK)
+    makefile = tree / "evs.mk"
+    if not makefile.exists():
+        found = [] if variant is Variant.SANITIZED else dpdk.configure_arguments()
+        _step(tree, f"Preparing the {variant} switch", "./boot.sh")
+        _step(tree, "Configuring it", "./configure", *_CONFIGURE[variant], *found)
+    makefile.write_text(_MAKEFILE)
 
 
 def _make() -> list[str]:
