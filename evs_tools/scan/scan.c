@@ -11,7 +11,6 @@
  * Then prints "signature INDEX PACKETS" for each that hit, and "total NAME
  * VALUE" for each total. */
 
-#include <arpa/inet.h>
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,51 +30,51 @@ static bool print_hits;
 
 static uint64_t by_signature[EVS_SIGSET_MAX_SIGNATURES];
 static uint64_t tcp_events[EVS_TCP_N_EVENTS];
-static uint64_t n_packets, n_cut, n_segments, n_payloads, n_bytes;
+static uint64_t n_packets, n_cut, n_judged, n_payloads, n_bytes;
 static uint64_t n_hit_packets, n_hit_bytes;
 
 static void
-print_endpoint(const struct evs_segment *s, int side)
+print_packet(int capture, uint64_t number, const struct evs_packet *packet)
 {
-    bool v6 = s->address_len == 16;
-    char address[INET6_ADDRSTRLEN];
+    struct evs_endpoints endpoints;
 
-    inet_ntop(v6 ? AF_INET6 : AF_INET, s->addresses + side * s->address_len,
-              address, sizeof address);
-    printf(v6 ? " [%s]:%u" : " %s:%u", address, evs_read16(s->l4 + 2 * side));
+    evs_endpoints_init(&endpoints, packet);
+    printf("hit %d %" PRIu64 " %s", capture, number,
+           packet->proto == IPPROTO_TCP ? "tcp" : "udp");
+    for (int side = 0; side < 2; side++) {
+        putchar(' ');
+        evs_endpoints_format(&endpoints, side, stdout);
+    }
 }
 
 static void
-scan_batch(int capture, const struct evs_segment segments[],
+scan_batch(int capture, const struct evs_packet packets[],
            const uint64_t numbers[], size_t n)
 {
     struct evs_sigset_result r;
 
-    evs_sigset_match(set, scratch, streams, capture, segments, n, &r);
+    evs_sigset_match(set, scratch, streams, capture, packets, n, &r);
     for (size_t i = 0; i < r.n_hits; i++) {
         by_signature[r.hits[i].signature] +=
-            __builtin_popcount(r.hits[i].segments);
+            __builtin_popcount(r.hits[i].packets);
     }
     for (size_t i = 0; i < EVS_TCP_N_EVENTS; i++) {
         tcp_events[i] += r.tcp_events[i];
     }
 
     for (size_t i = 0; i < n; i++) {
-        const struct evs_segment *s = &segments[i];
-        bool hit = r.segments >> i & 1;
+        const struct evs_packet *p = &packets[i];
+        bool hit = r.packets >> i & 1;
 
-        n_segments++;
-        n_payloads += s->len > 0;
-        n_bytes += s->len;
+        n_judged++;
+        n_payloads += p->payload_len > 0;
+        n_bytes += p->payload_len;
         n_hit_packets += hit;
-        n_hit_bytes += hit ? s->len : 0;
+        n_hit_bytes += hit ? p->payload_len : 0;
         if (hit && print_hits) {
-            printf("hit %d %" PRIu64 " %s", capture, numbers[i],
-                   s->tcp ? "tcp" : "udp");
-            print_endpoint(s, 0);
-            print_endpoint(s, 1);
+            print_packet(capture, numbers[i], p);
             for (size_t j = 0; j < r.n_hits; j++) {
-                if (r.hits[j].segments >> i & 1) {
+                if (r.hits[j].packets >> i & 1) {
                     printf(" %" PRIu32, r.hits[j].signature);
                 }
             }
@@ -89,20 +88,20 @@ static bool
 scan_capture(int index, const char *name)
 {
     static uint8_t copies[EVS_SIGSET_BATCH][CAPTURE_MAX_PACKET];
-    struct evs_segment segments[EVS_SIGSET_BATCH];
+    struct evs_packet packets[EVS_SIGSET_BATCH];
     uint64_t numbers[EVS_SIGSET_BATCH];
     struct capture c;
     size_t n = 0;
 
     capture_open(&c, name);
-    while (capture_next(&c, &segments[n], copies[n])) {
+    while (capture_next(&c, &packets[n], copies[n])) {
         numbers[n++] = c.n_packets;
         if (n == EVS_SIGSET_BATCH) {
-            scan_batch(index, segments, numbers, n);
+            scan_batch(index, packets, numbers, n);
             n = 0;
         }
     }
-    scan_batch(index, segments, numbers, n);
+    scan_batch(index, packets, numbers, n);
     n_packets += c.n_packets;
     n_cut += c.n_cut;
     capture_close(&c);
@@ -161,7 +160,7 @@ main(int argc, char *argv[])
     }
     print_total("packets", n_packets);
     print_total("cut_short", n_cut);
-    print_total("unjudged", n_packets - n_segments);
+    print_total("unjudged", n_packets - n_judged);
     print_total("with_payload", n_payloads);
     print_total("payload_bytes", n_bytes);
     print_total("hit", n_hit_packets);

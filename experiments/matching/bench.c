@@ -4,8 +4,7 @@
  *
  *     bench ENGINE,... ROUNDS COLD_MB PATTERNS TRAFFIC...
  *
- * The files are series of records: a 16-bit length, a "nocase" byte and that
- * many bytes.  Each result is a line of JSON.
+ * The files are as in records.h.  Each result is a line of JSON.
  *
  * Each traffic is scanned warm, straight after another scan of it, and cold,
  * from a copy that COLD_MB of other copies have pushed out of the caches. */
@@ -21,18 +20,10 @@
 #include <string.h>
 #include <time.h>
 
-#include "evs-segment.h"
-#include "evs-vpatch.h"
+#include "records.h"
 
 #define BATCH 32 /* As in the switch. */
 #define MAX_ENGINES 8
-
-struct records {
-    uint8_t *file;
-    size_t size;
-    struct evs_pattern *items;
-    size_t n;
-};
 
 /* Every engine's matches go through count(). */
 struct tally {
@@ -53,21 +44,6 @@ struct engine {
 
 static struct records patterns;
 
-static void *
-must(void *p, const char *what)
-{
-    if (!p) {
-        err(EXIT_FAILURE, "%s", what);
-    }
-    return p;
-}
-
-static void *
-array(size_t n, size_t size)
-{
-    return must(calloc(n + 1, size), "calloc");
-}
-
 static double
 now(void)
 {
@@ -75,27 +51,6 @@ now(void)
 
     clock_gettime(CLOCK_MONOTONIC, &t);
     return t.tv_sec + t.tv_nsec * 1e-9;
-}
-
-static void
-read_records(const char *name, struct records *r)
-{
-    FILE *file = must(fopen(name, "rb"), name);
-
-    fseek(file, 0, SEEK_END);
-    r->size = ftell(file);
-    r->file = array(r->size, 1);
-    rewind(file);
-    if (fread(r->file, 1, r->size, file) != r->size) {
-        err(EXIT_FAILURE, "%s", name);
-    }
-    fclose(file);
-
-    r->items = array(r->size / 4, sizeof *r->items);
-    r->n = 0;
-    for (uint8_t *p = r->file; p < r->file + r->size; p += 3 + evs_read16(p)) {
-        r->items[r->n++] = (struct evs_pattern){p + 3, evs_read16(p), p[2]};
-    }
 }
 
 static inline void

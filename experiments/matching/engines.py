@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evs_tools import cache, debs, paths, process
 from evs_tools.cc import compile_c
 from evs_tools.errors import EvsError
+from experiments.matching.inputs import write_records
 from ryu_app.patterns.signature import Pattern
 
 _HERE = Path(__file__).parent
@@ -40,17 +41,12 @@ def run_engines(
         env["AHO_CORASICK"] = str(_aho_corasick())
 
     with process.scratch_dir() as scratch:
-        names = [_write(scratch / "patterns", patterns)]
-        names += [_write(scratch / str(i), map(Pattern, t)) for i, t in enumerate(traffics)]
+        names = [write_records(scratch / "patterns", patterns)]
+        names += [write_records(scratch / str(i), map(Pattern, t)) for i, t in enumerate(traffics)]
         settings = ",".join(engines), rounds, cold_megabytes
         output = process.run(program, *settings, *names, env=env, timeout=None)
     rows = [json.loads(line) for line in output.splitlines()]
     return Results([r for r in rows if "memory" in r], [r for r in rows if "memory" not in r])
-
-
-def _write(path: Path, records: Iterable[Pattern]) -> Path:
-    path.write_bytes(b"".join(len(t).to_bytes(2) + bytes([nocase]) + t for t, nocase in records))
-    return path
 
 
 def _aho_corasick() -> Path:

@@ -1,11 +1,13 @@
 """The patterns and payloads that the matching experiments run on."""
 
 import random
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evs_tools import paths, process
-from evs_tools.errors import EvsError
+from evs_tools.cc import compile_c
+from evs_tools.errors import EvsError, MissingInput
 from evs_tools.scan import compile_reader
 from ryu_app.patterns import files, ids, syntax
 from ryu_app.patterns.contents import read_contents
@@ -19,7 +21,7 @@ def data_files(glob: str) -> list[Path]:
     """Returns some of the real inputs, which are kept beside the checkout."""
     found = sorted(DATA.glob(glob))
     if not found:
-        raise EvsError(f"the real inputs are not at {DATA}")
+        raise MissingInput(f"the real inputs are not at {DATA}")
     return found
 
 
@@ -53,16 +55,48 @@ def _fast(rule: syntax.Rule) -> list[Pattern]:
     return [Pattern(content.text[:MAX_PATTERN_LENGTH], content.nocase) for content in contents[:1]]
 
 
+def write_records(path: Path, records: Iterable[Pattern]) -> Path:
+    """Writes a file for records.h."""
+    path.write_bytes(b"".join(len(t).to_bytes(2) + bytes([nocase]) + t for t, nocase in records))
+    return path
+
+
+def read_records(path: Path) -> list[bytes]:
+    data, records, end = path.read_bytes(), [], 0
+    while end < len(data):
+        start, end = end + 3, end + 3 + int.from_bytes(data[end : end + 2])
+        records.append(data[start:end])
+    return records
+
+
+def costly_payloads(patterns: Iterable[Pattern], count: int, size: int, hit: bool) -> list[bytes]:
+    """Returns payloads that are built to pass the filters, and to match as well if `hit`."""
+    program = compile_c("adversary", [Path(__file__).with_name("adversary.c")])
+    with process.scratch_dir() as scratch:
+        names = write_records(scratch / "patterns", patterns), scratch / "payloads"
+        process.run(program, *names, count, size, "hit" if hit else "miss")
+        return read_records(names[1])
+
+
+def sample_patterns(real: Sequence[Pattern], count: int) -> list[Pattern]:
+    """Returns `count` of the `real` patterns of four bytes or more. If those are too few, host
+    names that are made from their words fill the set."""
+    rng = random.Random(0)
+    usable = [pattern for pattern in real if len(pattern.text) >= 4]
+    chosen = dict.fromkeys(rng.sample(usable, min(count, len(usable))))
+    words = sorted({word for p in usable for word in re.findall(rb"[a-z]{3,8}", p.text)})
+    while len(chosen) < count:
+        name = rng.choice([b"-", b".", b""]).join(rng.sample(words, 2))
+        chosen[Pattern(name + rng.choice([b".com", b".net", b".org", b".io"]), True)] = None
+    return list(chosen)
+
+
 def capture_payloads(captures: Sequence[Path]) -> list[bytes]:
     """Returns the UDP and TCP payloads that are not empty."""
     program = compile_reader("payloads", [Path(__file__).with_name("payloads.c")])
     with process.scratch_dir() as scratch:
         process.run(program, scratch / "payloads", *captures)
-        data = (scratch / "payloads").read_bytes()
-    payloads, end = [], 0
-    while end < len(data):
-        start, end = end + 3, end + 3 + int.from_bytes(data[end : end + 2])
-        payloads.append(data[start:end])
+        payloads = read_records(scratch / "payloads")
     if not payloads:
         raise EvsError("the captures hold no UDP or TCP payload")
     return payloads

@@ -2,11 +2,8 @@
 
 /* payloads OUTPUT CAPTURE...: writes the payloads as records for bench.c. */
 
-#include <err.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "capture.h"
+#include "records.h"
 
 int
 main(int argc, char *argv[])
@@ -18,14 +15,13 @@ main(int argc, char *argv[])
         err(EXIT_FAILURE, "cannot open the output");
     }
     for (int i = 2; i < argc; i++) {
-        struct evs_segment s;
+        struct evs_packet p;
         struct capture c;
 
         capture_open(&c, argv[i]);
-        while (capture_next(&c, &s, copy)) {
-            if (s.len) {
-                fwrite((uint8_t[]){s.len >> 8, s.len, 0}, 1, 3, output);
-                fwrite(s.data, 1, s.len, output);
+        while (capture_next(&c, &p, copy)) {
+            if (p.payload_len) {
+                write_record(output, p.payload, p.payload_len);
             }
         }
         capture_close(&c);

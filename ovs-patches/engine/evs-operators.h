@@ -8,14 +8,17 @@
 #include "evs-gate.h"
 #include "evs-object.h"
 
-#define EVS_OPERATORS             \
-    EVS_OPERATOR(evs_op_set_max)  \
-    EVS_OPERATOR(evs_op_set_min)  \
-    EVS_OPERATOR(evs_op_attr_cmp) \
-    EVS_OPERATOR(evs_op_mov_max)  \
-    EVS_OPERATOR(evs_op_win_max)
+#define EVS_OPERATORS                \
+    EVS_OPERATOR(evs_op_set_max)     \
+    EVS_OPERATOR(evs_op_set_min)     \
+    EVS_OPERATOR(evs_op_attr_cmp)    \
+    EVS_OPERATOR(evs_op_mov_max)     \
+    EVS_OPERATOR(evs_op_win_max)     \
+    EVS_OPERATOR(evs_op_vpatch)      \
+    EVS_OPERATOR(evs_op_vpatch_miss) \
+    EVS_OPERATOR(evs_op_vpatch_mark)
 
-#define EVS_KINDS
+#define EVS_KINDS EVS_KIND(evs_kind_patterns)
 
 #define EVS_OPERATOR(NAME) extern const struct evs_operator NAME;
 EVS_OPERATORS

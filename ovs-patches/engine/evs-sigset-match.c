@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 
-/* Turns the pattern matches in a batch of segments into signature hits.
+/* Turns the pattern matches in a batch of packets into signature hits.
  *
- * A batch has at most 32 segments, so "the segments that hold this pattern" is
+ * A batch has at most 32 packets, so "the packets that hold this pattern" is
  * one word, and a signature is judged on all of them at once. */
 
 #include <stdlib.h>
@@ -25,7 +25,7 @@ struct evs_sigset_scratch {
 
     uint32_t found[EVS_VPATCH_MAX_PATTERNS + 1]; /* Those with holders. */
     size_t n_found;
-    uint32_t in_segment[EVS_VPATCH_MAX_PATTERNS + 1];
+    uint32_t in_packet[EVS_VPATCH_MAX_PATTERNS + 1];
     struct evs_hit hits[EVS_SIGSET_MAX_SIGNATURES];
     uint8_t before[EVS_SIGSET_BATCH][EVS_VPATCH_MAX_LEN];
 };
@@ -33,7 +33,7 @@ struct evs_sigset_scratch {
 struct batch {
     const struct evs_sigset *set;
     struct evs_sigset_scratch *scratch;
-    const struct evs_segment *segments;
+    const struct evs_packet *packets;
     uint32_t tcp; /* A bit for each TCP segment. */
     struct evs_sigset_result *result;
 };
@@ -64,22 +64,57 @@ evs_sigset_scratch_destroy(struct evs_sigset_scratch *s)
     }
 }
 
-static void
-note_matches(const struct evs_match *matches, size_t n, void *scratch)
+/* Notes that 'packets', which may be none, hold 'pattern'.  Takes and returns
+ * the number of patterns found. */
+static inline size_t
+note_holders(struct evs_sigset_scratch *s, size_t n_found, uint32_t pattern,
+             uint32_t packets)
 {
-    struct evs_sigset_scratch *s = scratch;
+    uint32_t holders = s->holders[pattern];
+
+    s->holders[pattern] = holders | packets;
+    s->found[n_found] = pattern;
+    return n_found + (!holders & (packets != 0));
+}
+
+static void
+note_matches(const struct evs_match *matches, size_t n, void *batch)
+{
+    const struct batch *b = batch;
+    struct evs_sigset_scratch *s = b->scratch;
+    uint32_t first = b->set->first_in_matcher;
     size_t n_found = s->n_found;
 
     for (const struct evs_match *m = matches; m < matches + n; m++) {
-        uint32_t holders = s->holders[m->pattern];
-
-        if (!(holders >> m->text & 1)) {
-            s->holders[m->pattern] = holders | 1U << m->text;
-            s->found[n_found] = m->pattern;
-            n_found += !holders;
-        }
+        n_found = note_holders(s, n_found, first + m->pattern, 1U << m->text);
     }
     s->n_found = n_found;
+}
+
+static void
+find_singles(const struct batch *b, const struct evs_text texts[], size_t n)
+{
+    uint32_t holders[256] = {0};
+
+    for (size_t i = 0; i < n; i++) {
+        const uint8_t *data = texts[i].data;
+        uint8_t present[256] = {0};
+
+#pragma GCC unroll 8
+        for (size_t j = 0, len = texts[i].len; j < len; j++) {
+            present[data[j]] = 1;
+        }
+        for (size_t c = 0; c < 256; c++) {
+            holders[c] |= (uint32_t) present[c] << i;
+        }
+    }
+    for (size_t i = 0; i < b->set->n_singles; i++) {
+        const struct single *single = &b->set->singles[i];
+
+        b->scratch->n_found = note_holders(
+            b->scratch, b->scratch->n_found, single->pattern,
+            holders[single->cases[0]] | holders[single->cases[1]]);
+    }
 }
 
 static bool
@@ -103,55 +138,55 @@ ports_fit(const struct evs_sigset *set, const struct signature *sig,
            && in_ranges(ranges + sig->n_ranges[0], sig->n_ranges[1], dst);
 }
 
-/* Returns those of 'segments' that have the protocol and ports of 'sig'. */
+/* Returns those of 'packets' that have the protocol and ports of 'sig'. */
 static uint32_t
 with_headers(const struct batch *b, const struct signature *sig,
-             uint32_t segments)
+             uint32_t packets)
 {
-    segments &= (sig->flags & SIG_TCP ? b->tcp : 0)
-                | (sig->flags & SIG_UDP ? ~b->tcp : 0);
+    packets &= (sig->flags & SIG_TCP ? b->tcp : 0)
+               | (sig->flags & SIG_UDP ? ~b->tcp : 0);
     if (sig->n_ranges[0] || sig->n_ranges[1]) {
-        for (uint32_t left = segments; left; left &= left - 1) {
-            const uint8_t *l4 = b->segments[__builtin_ctz(left)].l4;
-            uint16_t src = evs_read16(l4);
-            uint16_t dst = evs_read16(l4 + 2);
+        for (uint32_t left = packets; left; left &= left - 1) {
+            const uint8_t *l4 = b->packets[__builtin_ctz(left)].l4;
+            uint16_t src = evs_get_be16(l4);
+            uint16_t dst = evs_get_be16(l4 + 2);
 
             if (!ports_fit(b->set, sig, src, dst)
                 && !(sig->flags & SIG_EITHER_WAY
                      && ports_fit(b->set, sig, dst, src))) {
-                segments ^= left & -left;
+                packets ^= left & -left;
             }
         }
     }
-    return segments;
+    return packets;
 }
 
 static void
-add_hit(const struct batch *b, uint32_t signature, uint32_t segments)
+add_hit(const struct batch *b, uint32_t signature, uint32_t packets)
 {
     struct evs_sigset_scratch *s = b->scratch;
     struct evs_sigset_result *r = b->result;
 
-    if (!segments) {
+    if (!packets) {
         return;
     }
     if (!s->hit_index[signature]) {
         s->hits[r->n_hits++] = (struct evs_hit){signature, 0};
         s->hit_index[signature] = r->n_hits;
     }
-    s->hits[s->hit_index[signature] - 1].segments |= segments;
+    s->hits[s->hit_index[signature] - 1].packets |= packets;
 
-    r->segments |= segments;
-    for (; segments; segments &= segments - 1) {
-        uint32_t *first = &r->first[__builtin_ctz(segments)];
+    r->packets |= packets;
+    for (; packets; packets &= packets - 1) {
+        uint32_t *first = &r->first[__builtin_ctz(packets)];
 
         *first = signature < *first ? signature : *first;
     }
 }
 
-/* Finds the signatures whose patterns all end in one segment. */
+/* Finds the signatures whose patterns all end in one packet. */
 static void
-judge_segments(const struct batch *b)
+judge_packets(const struct batch *b)
 {
     const struct evs_sigset_scratch *s = b->scratch;
     const struct evs_sigset *set = b->set;
@@ -160,12 +195,12 @@ judge_segments(const struct batch *b)
         FOR_EACH_USER(user, set->by_key, s->found[i])
         {
             const struct signature *sig = &set->signatures[user->signature];
-            uint32_t segments = s->holders[user->key];
+            uint32_t packets = s->holders[user->key];
 
-            for (size_t j = 1; segments && j < sig->n_patterns; j++) {
-                segments &= s->holders[set->needs[sig->patterns + j]];
+            for (size_t j = 1; packets && j < sig->n_patterns; j++) {
+                packets &= s->holders[set->needs[sig->patterns + j]];
             }
-            add_hit(b, user->signature, with_headers(b, sig, segments));
+            add_hit(b, user->signature, with_headers(b, sig, packets));
         }
     }
 }
@@ -206,24 +241,23 @@ judge_stream(const struct batch *b, int i, size_t n_found,
     size_t n = 0;
 
     for (size_t j = 0; j < n_found; j++) {
-        s->in_segment[n] = s->found[j];
+        s->in_packet[n] = s->found[j];
         n += s->holders[s->found[j]] >> i & 1;
     }
     if (n && !notes->seen_any) {
         memset(seen, 0, b->set->seen_words * sizeof *seen);
     }
     for (size_t j = 0; j < n; j++) {
-        uint32_t pattern = s->in_segment[j];
+        uint32_t pattern = s->in_packet[j];
 
-        s->in_segment[j] |= was_seen(seen, pattern) ? 0 : fresh;
+        s->in_packet[j] |= was_seen(seen, pattern) ? 0 : fresh;
         seen[pattern / 64] |= UINT64_C(1) << pattern % 64;
     }
 
     for (size_t j = 0; notes->seen_any && j < n; j++) {
-        uint32_t pattern = s->in_segment[j] & ~fresh;
-        const struct user_index *index = s->in_segment[j] & fresh
-                                             ? &b->set->by_remembered
-                                             : &b->set->by_key;
+        uint32_t pattern = s->in_packet[j] & ~fresh;
+        const struct user_index *index =
+            s->in_packet[j] & fresh ? &b->set->by_remembered : &b->set->by_key;
 
         FOR_EACH_USER(user, *index, pattern)
         {
@@ -238,8 +272,8 @@ judge_stream(const struct batch *b, int i, size_t n_found,
 static void
 repeat_hits(const struct batch *b, int i, struct evs_tcp_notes *notes)
 {
-    uint32_t seq = evs_tcp_seq(&b->segments[i]);
-    uint32_t len = b->segments[i].len;
+    uint32_t seq = evs_tcp_seq(&b->packets[i]);
+    uint32_t len = b->packets[i].payload_len;
 
     for (int j = 0; j < 2; j++) {
         const struct evs_tcp_hit *hit = &notes->hits[j];
@@ -267,7 +301,7 @@ partition_found(const struct batch *b)
     return n;
 }
 
-/* Brings the streams of the 'tracked' segments to bear on them.  Those in
+/* Brings the streams of the 'tracked' packets to bear on them.  Those in
  * 'late' are not the newest of their streams. */
 static void
 judge_streams(const struct batch *b, struct evs_tcp_table *table,
@@ -278,7 +312,7 @@ judge_streams(const struct batch *b, struct evs_tcp_table *table,
     size_t n_found = partition_found(b);
 
     if (!n_found) {
-        tracked &= late | b->result->segments;
+        tracked &= late | b->result->packets;
     }
     for (; tracked; tracked &= tracked - 1) {
         int i = __builtin_ctz(tracked);
@@ -292,10 +326,10 @@ judge_streams(const struct batch *b, struct evs_tcp_table *table,
 
         judge_stream(b, i, n_found, notes,
                      &set->seen[handles[i].index * set->seen_words]);
-        if (b->result->segments >> i & 1) {
+        if (b->result->packets >> i & 1) {
             notes->hits[notes->hits[0].len != 0] = (struct evs_tcp_hit){
-                evs_tcp_seq(&b->segments[i]),
-                b->segments[i].len,
+                evs_tcp_seq(&b->packets[i]),
+                b->packets[i].payload_len,
                 b->result->first[i],
             };
         } else if (late >> i & 1) {
@@ -305,19 +339,19 @@ judge_streams(const struct batch *b, struct evs_tcp_table *table,
     }
 }
 
-/* Finds the signatures of 'set' that hit each of the 'n' 'segments', at most
+/* Finds the signatures of 'set' that hit each of the 'n' 'packets', at most
  * EVS_SIGSET_BATCH, which are in order of arrival.
  *
  * TCP segments continue the streams that 'owner' has in 'table'.  A set must
- * always be used with the same table.  If 'table' is null, each segment is
- * judged alone. */
+ * always be used with the same table.  A packet that is not
+ * whole has no hit. */
 void
 evs_sigset_match(const struct evs_sigset *set, struct evs_sigset_scratch *s,
                  struct evs_tcp_table *table, uint32_t owner,
-                 const struct evs_segment *segments, size_t n,
+                 const struct evs_packet *packets, size_t n,
                  struct evs_sigset_result *result)
 {
-    struct batch b = {set, s, segments, 0, result};
+    struct batch b = {set, s, packets, 0, result};
     struct evs_tcp_handle handles[EVS_SIGSET_BATCH];
     struct evs_text texts[EVS_SIGSET_BATCH];
     uint32_t tracked = 0;
@@ -330,21 +364,23 @@ evs_sigset_match(const struct evs_sigset *set, struct evs_sigset_scratch *s,
     }
 
     for (size_t i = 0; i < n; i++) {
-        const struct evs_segment *segment = &segments[i];
+        const struct evs_packet *packet = &packets[i];
+        bool whole = evs_packet_is_whole(packet);
+        bool tcp = whole && packet->proto == IPPROTO_TCP;
 
-        texts[i] = (struct evs_text){.data = segment->data,
+        texts[i] = (struct evs_text){.data = packet->payload,
                                      .before = s->before[i],
-                                     .len = segment->len};
-        b.tcp |= (uint32_t) segment->tcp << i;
-        if (!segment->tcp || !table || !set->any_tcp) {
+                                     .len = whole ? packet->payload_len : 0};
+        b.tcp |= (uint32_t) tcp << i;
+        if (!tcp || !set->any_tcp) {
             continue;
-        } else if (!segment->len) {
-            evs_tcp_control(table, owner, segment);
+        } else if (!packet->payload_len) {
+            evs_tcp_control(table, owner, packet);
             continue;
         }
 
         enum evs_tcp_event event =
-            evs_tcp_advance(table, owner, segment, set->longest - 1,
+            evs_tcp_advance(table, owner, packet, set->longest - 1,
                             s->before[i], &texts[i].before_len, &handles[i]);
         result->tcp_events[event]++;
         tracked |= 1U << i;
@@ -352,8 +388,11 @@ evs_sigset_match(const struct evs_sigset *set, struct evs_sigset_scratch *s,
     }
 
     s->n_found = 0;
-    evs_vpatch_scan(set->matcher, s->matcher, texts, n, note_matches, s);
-    judge_segments(&b);
+    evs_vpatch_scan(set->matcher, s->matcher, texts, n, note_matches, &b);
+    if (set->n_singles) {
+        find_singles(&b, texts, n);
+    }
+    judge_packets(&b);
     if (tracked) {
         judge_streams(&b, table, handles, tracked, late);
     }

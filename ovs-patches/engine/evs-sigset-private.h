@@ -34,11 +34,23 @@ struct user_index {
     struct user *users;
 };
 
+/* A pattern of one byte. */
+struct single {
+    uint32_t pattern;
+    uint8_t cases[2];
+};
+
 struct evs_sigset {
     uint64_t serial; /* Unique in this process, and not 0. */
-    struct evs_vpatch *matcher;
     size_t n_patterns;
     size_t longest;
+
+    /* Single bytes would be most of the matches, and only their presence
+     * counts, so the matcher has just the other patterns. */
+    struct evs_vpatch *matcher;
+    uint32_t first_in_matcher;
+    struct single singles[2 * 256];
+    size_t n_singles;
 
     struct signature *signatures;
     size_t n_signatures;

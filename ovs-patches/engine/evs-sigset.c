@@ -48,7 +48,7 @@ parse_range(struct parser *p)
         return cut_short;
     }
 
-    struct port_range range = {evs_read16(bytes), evs_read16(bytes + 2)};
+    struct port_range range = {evs_get_be16(bytes), evs_get_be16(bytes + 2)};
     if (range.low > range.high) {
         return "a range of ports is backward";
     } else if (p->set) {
@@ -66,7 +66,7 @@ parse_pattern(struct parser *p, bool remembered)
         return cut_short;
     }
 
-    uint16_t len = evs_read16(header) & ~NOCASE;
+    uint16_t len = evs_get_be16(header) & ~NOCASE;
     const uint8_t *bytes = take(p, len);
     if (!len || len > EVS_VPATCH_MAX_LEN) {
         return "a pattern must have 1 to 1024 bytes";
@@ -74,7 +74,7 @@ parse_pattern(struct parser *p, bool remembered)
         return cut_short;
     } else if (p->set) {
         p->mentions[p->n_mentions] = (struct mention){
-            {bytes, len, evs_read16(header) & NOCASE},
+            {bytes, len, evs_get_be16(header) & NOCASE},
             p->n_mentions,
             remembered,
         };
@@ -92,7 +92,7 @@ parse_signature(struct parser *p)
     }
 
     struct signature sig = {
-        .id = evs_read32(header),
+        .id = evs_get_be64(header) >> 32,
         .patterns = p->n_mentions,
         .ports = p->n_ranges,
         .flags = header[4],
@@ -132,7 +132,7 @@ parse(struct parser *p)
         return "the data is not a pattern set";
     }
 
-    while (p->n_signatures < evs_read32(header + 4)) {
+    while (p->n_signatures < (uint32_t) evs_get_be64(header)) {
         const char *error = parse_signature(p);
         if (error) {
             return error;
@@ -188,6 +188,17 @@ number_patterns(struct evs_sigset *set, const struct mention *mentions,
     }
 }
 
+static void
+add_single(struct evs_sigset *set, uint32_t number,
+           const struct evs_pattern *p)
+{
+    uint8_t c = p->bytes[0];
+    bool letter = (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+
+    set->singles[set->n_singles++] =
+        (struct single){number, {c, p->nocase && letter ? c ^ 0x20 : c}};
+}
+
 static const char *
 compile_patterns(struct evs_sigset *set, struct mention *mentions, size_t n,
                  enum evs_vpatch_variant variant)
@@ -199,13 +210,30 @@ compile_patterns(struct evs_sigset *set, struct mention *mentions, size_t n,
 
     qsort(mentions, n, sizeof *mentions, compare_mentions);
     set->longest = n ? mentions[n - 1].pattern.len : 1;
-    number_patterns(set, mentions, n, true, patterns);
+
+    size_t n1 = 0;
+    while (n1 < n && mentions[n1].pattern.len == 1) {
+        n1++;
+    }
+
+    /* The remembered patterns come first, and the matcher's are together. */
+    number_patterns(set, mentions, n1, true, patterns);
+    set->first_in_matcher = set->n_patterns;
+    number_patterns(set, mentions + n1, n - n1, true, patterns);
     set->n_remembered = set->n_patterns;
-    number_patterns(set, mentions, n, false, patterns);
+    number_patterns(set, mentions + n1, n - n1, false, patterns);
+    number_patterns(set, mentions, n1, false, patterns);
+    for (size_t i = 0; i < set->n_patterns; i++) {
+        if (patterns[i].len == 1) {
+            add_single(set, i, &patterns[i]);
+        }
+    }
 
     const char *error = "a set may have at most 100000 distinct patterns";
     if (set->n_patterns <= EVS_VPATCH_MAX_PATTERNS) {
-        set->matcher = evs_vpatch_compile(patterns, set->n_patterns, variant);
+        set->matcher =
+            evs_vpatch_compile(patterns + set->first_in_matcher,
+                               set->n_patterns - set->n_singles, variant);
         error = set->matcher ? NULL : no_memory;
     }
     free(patterns);

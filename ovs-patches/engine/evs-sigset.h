@@ -33,20 +33,20 @@ void evs_sigset_scratch_destroy(struct evs_sigset_scratch *);
 
 struct evs_hit {
     uint32_t signature; /* Index in the set. */
-    uint32_t segments;  /* A bit for each one that it hit. */
+    uint32_t packets;   /* A bit for each one that it hit. */
 };
 
 struct evs_sigset_result {
     const struct evs_hit *hits; /* Valid until the scratch is used again. */
     size_t n_hits;
-    uint32_t segments;                /* A bit for each one with a hit. */
+    uint32_t packets;                 /* A bit for each one with a hit. */
     uint32_t first[EVS_SIGSET_BATCH]; /* For those, the lowest 'signature'. */
     unsigned int tcp_events[EVS_TCP_N_EVENTS];
 };
 
 void evs_sigset_match(const struct evs_sigset *, struct evs_sigset_scratch *,
                       struct evs_tcp_table *, uint32_t owner,
-                      const struct evs_segment *, size_t n,
+                      const struct evs_packet *, size_t n,
                       struct evs_sigset_result *);
 
 #endif /* evs-sigset.h */

@@ -2,10 +2,10 @@
 
 #include "evs-tcp.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define WAYS 8
@@ -15,9 +15,7 @@
 #define MAX_LATENESS (1 << 24)
 
 struct key {
-    uint8_t addresses[32];
-    uint8_t ports[4];
-    uint32_t address_len;
+    struct evs_endpoints endpoints;
     uint32_t owner;
 };
 
@@ -31,7 +29,7 @@ struct stream {
 };
 
 struct bucket {
-    atomic_bool locked;
+    struct evs_lock lock;
     uint8_t open; /* A bit for each stream that has had no FIN or RST. */
     uint32_t clock;
     uint16_t tags[WAYS]; /* Part of the key's hash, or 0 if unused. */
@@ -42,7 +40,6 @@ struct bucket {
 struct evs_tcp_table {
     struct bucket buckets[N_BUCKETS];
     struct stream streams[EVS_TCP_STREAMS];
-    uint64_t seed;
 };
 
 /* Where a stream is, or would be.  The bucket is locked. */
@@ -59,14 +56,7 @@ struct place {
 struct evs_tcp_table *
 evs_tcp_table_create(void)
 {
-    struct evs_tcp_table *t = calloc(1, sizeof *t);
-
-    /* A secret seed keeps senders from choosing whom they evict. */
-    if (t && getentropy(&t->seed, sizeof t->seed)) {
-        free(t);
-        return NULL;
-    }
-    return t;
+    return calloc(1, sizeof(struct evs_tcp_table));
 }
 
 void
@@ -76,35 +66,19 @@ evs_tcp_table_destroy(struct evs_tcp_table *t)
 }
 
 static void
-lock(struct bucket *b)
-{
-    while (atomic_exchange_explicit(&b->locked, true, memory_order_acquire)) {
-        while (atomic_load_explicit(&b->locked, memory_order_relaxed)) {
-            continue;
-        }
-    }
-}
-
-static void
-unlock(struct bucket *b)
-{
-    atomic_store_explicit(&b->locked, false, memory_order_release);
-}
-
-static void
-find(struct evs_tcp_table *t, uint32_t owner, const struct evs_segment *s,
+find(struct evs_tcp_table *t, uint32_t owner, const struct evs_packet *s,
      struct place *p)
 {
-    p->key = (struct key){.address_len = s->address_len, .owner = owner};
-    memcpy(p->key.addresses, s->addresses, 2 * s->address_len);
-    memcpy(p->key.ports, s->l4, sizeof p->key.ports);
+    evs_endpoints_init(&p->key.endpoints, s);
+    p->key.owner = owner;
 
-    uint64_t hash = XXH3_64bits_withSeed(&p->key, sizeof p->key, t->seed);
+    uint64_t hash =
+        XXH3_64bits_withSeed(&p->key, sizeof p->key, evs_hash_secret[0]);
     p->bucket = &t->buckets[hash % N_BUCKETS];
     p->streams = &t->streams[hash % N_BUCKETS * WAYS];
     p->tag = hash >> 48 | 1;
 
-    lock(p->bucket);
+    evs_lock(&p->bucket->lock);
     for (p->way = WAYS - 1; p->way >= 0; p->way--) {
         if (p->bucket->tags[p->way] == p->tag
             && !memcmp(&p->streams[p->way].key, &p->key, sizeof p->key)) {
@@ -138,7 +112,7 @@ choose_victim(const struct bucket *b)
  * segment never adds a stream, so a flood of SYNs evicts nothing. */
 void
 evs_tcp_control(struct evs_tcp_table *t, uint32_t owner,
-                const struct evs_segment *s)
+                const struct evs_packet *s)
 {
     uint8_t flags = s->l4[13];
 
@@ -152,22 +126,22 @@ evs_tcp_control(struct evs_tcp_table *t, uint32_t owner,
                 p.bucket->tags[p.way] = 0;
             }
         }
-        unlock(p.bucket);
+        evs_unlock(&p.bucket->lock);
     }
 }
 
 /* Makes the last 'keep' bytes of 'before' and 's' the tail of 'stream'. */
 static void
 set_tail(struct stream *stream, const uint8_t *before, size_t before_len,
-         const struct evs_segment *s, size_t keep)
+         const struct evs_packet *s, size_t keep)
 {
-    size_t n_new = s->len < keep ? s->len : keep;
+    size_t n_new = s->payload_len < keep ? s->payload_len : keep;
     size_t n_old = before_len < keep - n_new ? before_len : keep - n_new;
 
     memcpy(stream->tail, before + before_len - n_old, n_old);
-    memcpy(stream->tail + n_old, s->data + s->len - n_new, n_new);
+    memcpy(stream->tail + n_old, s->payload + s->payload_len - n_new, n_new);
     stream->tail_len = n_old + n_new;
-    stream->next_seq = evs_tcp_seq(s) + s->len;
+    stream->next_seq = evs_tcp_seq(s) + s->payload_len;
 }
 
 /* Adds 's', a segment with a payload, to its stream as seen by 'owner', and
@@ -176,7 +150,7 @@ set_tail(struct stream *stream, const uint8_t *before, size_t before_len,
  * EVS_VPATCH_MAX_LEN. */
 enum evs_tcp_event
 evs_tcp_advance(struct evs_tcp_table *t, uint32_t owner,
-                const struct evs_segment *s, size_t keep, uint8_t before[],
+                const struct evs_packet *s, size_t keep, uint8_t before[],
                 uint16_t *before_len, struct evs_tcp_handle *handle)
 {
     enum evs_tcp_event event = EVS_TCP_IN_ORDER;
@@ -216,12 +190,12 @@ evs_tcp_advance(struct evs_tcp_table *t, uint32_t owner,
     if (lateness) {
         event = lateness > INT32_MAX ? EVS_TCP_GAP : EVS_TCP_REORDERED;
     }
-    if (lateness < s->len || lateness > MAX_LATENESS) {
+    if (lateness < s->payload_len || lateness > MAX_LATENESS) {
         set_tail(stream, before, *before_len, s, keep);
     }
 
     *handle = (struct evs_tcp_handle){stream - t->streams, stream->serial};
-    unlock(b);
+    evs_unlock(&b->lock);
     return event;
 }
 
@@ -232,7 +206,7 @@ evs_tcp_lock(struct evs_tcp_table *t, struct evs_tcp_handle handle)
 {
     struct stream *stream = &t->streams[handle.index];
 
-    lock(&t->buckets[handle.index / WAYS]);
+    evs_lock(&t->buckets[handle.index / WAYS].lock);
     if (stream->serial != handle.serial) {
         evs_tcp_unlock(t, handle);
         return NULL;
@@ -243,5 +217,5 @@ evs_tcp_lock(struct evs_tcp_table *t, struct evs_tcp_handle handle)
 void
 evs_tcp_unlock(struct evs_tcp_table *t, struct evs_tcp_handle handle)
 {
-    unlock(&t->buckets[handle.index / WAYS]);
+    evs_unlock(&t->buckets[handle.index / WAYS].lock);
 }

@@ -12,7 +12,7 @@
  *
  * Any thread may use the table.  Each bucket of streams has a spinlock. */
 
-#include "evs-segment.h"
+#include "evs-endpoints.h"
 #include "evs-vpatch.h"
 
 #define EVS_TCP_STREAMS 32768
@@ -50,9 +50,9 @@ struct evs_tcp_table *evs_tcp_table_create(void);
 void evs_tcp_table_destroy(struct evs_tcp_table *);
 
 void evs_tcp_control(struct evs_tcp_table *, uint32_t owner,
-                     const struct evs_segment *);
+                     const struct evs_packet *);
 enum evs_tcp_event evs_tcp_advance(struct evs_tcp_table *, uint32_t owner,
-                                   const struct evs_segment *, size_t keep,
+                                   const struct evs_packet *, size_t keep,
                                    uint8_t before[], uint16_t *before_len,
                                    struct evs_tcp_handle *);
 
@@ -66,9 +66,9 @@ void evs_tcp_unlock(struct evs_tcp_table *, struct evs_tcp_handle);
 
 /* Returns the sequence number of the first byte of 's''s payload. */
 static inline uint32_t
-evs_tcp_seq(const struct evs_segment *s)
+evs_tcp_seq(const struct evs_packet *s)
 {
-    return evs_read32(s->l4 + 4) + !!(s->l4[13] & EVS_TCP_SYN);
+    return (uint32_t) evs_get_be64(s->l4) + !!(s->l4[13] & EVS_TCP_SYN);
 }
 
 #endif /* evs-tcp.h */

@@ -156,6 +156,23 @@ vp_hash(const struct evs_vpatch *vp, const uint8_t *window)
     return (vp_load32(window) & vp->gram_mask) * VP_HASH_FACTOR;
 }
 
+/* These two are the filters, for the one position 'p'. */
+VP_INLINE bool
+vp_passes_long(const struct evs_vpatch *vp, const uint8_t *p)
+{
+    uint32_t word = vp->words[vp_hash(vp, p) >> vp->word_shift];
+
+    return 1 & word >> (p[0] & 7) & word >> 8 >> (p[4] & 7)
+           & word >> 16 >> (p[5] & 7) & word >> 24 >> (p[6] & 7);
+}
+
+VP_INLINE bool
+vp_passes_short(const struct evs_vpatch *vp, const uint8_t *p)
+{
+    return vp->groups[0][p[0]] & vp->groups[1][p[1]] & vp->groups[2][p[2]]
+           & vp->groups[3][p[3]];
+}
+
 VP_INLINE uint8_t
 vp_lower(uint8_t c)
 {

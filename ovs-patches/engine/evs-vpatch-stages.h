@@ -57,7 +57,7 @@ vp_report(const struct vp_scan *scan, size_t n, bool exact)
         uint32_t offset = last - span->data;
         bool ok = (start >= span->first) & (offset < span->len);
 
-        if (!exact) {
+        if (!exact && node->len > 8) {
             struct vp_literal literal = literals[node->pattern];
 
             ok &= vp_equal(buffer + start, bytes + literal.start, node->len,

@@ -42,12 +42,8 @@ vp_filter_long(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
     size_t n_passed = 0;
 
     for (size_t pos = 0; pos < n; pos += vp->stride) {
-        const uint8_t *p = block + pos;
-        uint32_t word = vp->words[vp_hash(vp, p) >> vp->word_shift];
-
         s->positions[n_passed] = pos;
-        n_passed += 1 & word >> (p[0] & 7) & word >> 8 >> (p[4] & 7)
-                    & word >> 16 >> (p[5] & 7) & word >> 24 >> (p[6] & 7);
+        n_passed += vp_passes_long(vp, block + pos);
     }
     return n_passed;
 }
@@ -59,12 +55,8 @@ vp_filter_short(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
     size_t n_passed = 0;
 
     for (size_t pos = 0; pos < n; pos++) {
-        const uint8_t *p = block + pos;
-        uint8_t groups = vp->groups[0][p[0]] & vp->groups[1][p[1]]
-                         & vp->groups[2][p[2]] & vp->groups[3][p[3]];
-
         s->positions[n_passed] = pos;
-        n_passed += groups != 0;
+        n_passed += vp_passes_short(vp, block + pos);
     }
     return n_passed;
 }

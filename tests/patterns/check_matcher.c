@@ -277,17 +277,17 @@ check_damage(void)
             uint8_t *ip = malloc(len);
             uint8_t header[41] = {j % 2 ? 0x45 : 0x60};
             struct evs_sigset_result result;
-            struct evs_segment segment;
+            struct evs_packet packet;
 
             header[j % 2 ? 9 : 6] = (uint8_t[]){6, 17, 0, 44, 51}[pick(0, 4)];
             header[40] = 6;
+            header[j % 2 ? 3 : 5] = j % 2 ? len : len - 40;
             fill(ip, len, 16);
             memcpy(ip, header, len < 20 ? len : j % 2 || len < 41 ? 20 : 41);
             fill(ip + pick(0, len - 1), 1, 256);
-            if (evs_segment_parse(&segment, ip, len)) {
-                evs_sigset_match(set, s, table, 0, &segment, 1, &result);
-                n_agreed += result.n_hits;
-            }
+            evs_packet_init(&packet, ip, len, !(j % 2));
+            evs_sigset_match(set, s, table, 0, &packet, 1, &result);
+            n_agreed += result.n_hits;
             free(ip);
         }
         evs_sigset_destroy(set);

@@ -1,7 +1,7 @@
 import pytest
 
+from evs_tools.frames import pcap
 from evs_tools.scan import scan
-from experiments.matching.packets import pcap
 from ryu_app.patterns.files import read_set
 
 

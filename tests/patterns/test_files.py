@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.matching.packets import tcp, udp
+from evs_tools.frames import tcp, udp
 from ryu_app.patterns.files import read_set
 from ryu_app.patterns.signature import Pattern, PatternError, Scope, encode
 

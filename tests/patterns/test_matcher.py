@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from evs_tools import process
 from evs_tools.cc import compile_c
+from evs_tools.frames import pcap, udp
 from experiments import matcher
 from experiments.matching import inputs
 from experiments.matching.engines import VARIANTS, run_engines
-from experiments.matching.packets import pcap, udp
 from ryu_app.patterns.signature import Pattern
 
 

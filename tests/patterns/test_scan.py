@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from evs_tools.commands.scan import command
-from experiments.matching.packets import pcap, tcp, udp
+from evs_tools.frames import pcap, tcp, udp
 
 FRAMES = [udp(b"an error"), udp(b"fine"), tcp(b"fatal error", v6=True)]
 
@@ -90,3 +90,16 @@ def test_bad_captures(evs_scan, capture, output, cause):
     done = evs_scan(capture, "--count")
     assert (done.exit_code, done.stdout) == (1, output)
     assert cause in done.stderr
+
+
+def test_a_packet_that_was_captured_in_part(evs_scan):
+    frame = udp(b"an error" + bytes(100))
+    record = struct.pack("<8xII", 50, len(frame)) + frame[:50]
+    done = evs_scan(pcap([]) + record, "--count", patterns=b"error")
+    assert (done.stdout, "only in part" in done.stderr) == ("1\n", True)
+    assert evs_scan(pcap([]) + record, "--count", patterns=b"error\0").stdout == "0\n"
+
+
+def test_a_segment_that_was_captured_before_the_nic_split_it(evs_scan):
+    frame = tcp(bytes(30_000) + b"error")
+    assert evs_scan(pcap([frame[:16] + b"\0\0" + frame[18:]]), "--count").stdout == "1\n"

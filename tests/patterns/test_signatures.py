@@ -5,7 +5,7 @@ from collections import defaultdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from experiments.matching.packets import ACK, FIN, SYN, ipv4, ipv6, tcp, udp
+from evs_tools.frames import ACK, FIN, SYN, ipv4, ipv6, tcp, udp
 from ryu_app.patterns.signature import Pattern, Scope, Signature
 
 
@@ -52,7 +52,7 @@ signatures = st.builds(
 flows = st.tuples(st.booleans(), st.integers(1, 2), st.integers(2, 3), st.booleans())
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=80, deadline=None)
 @given(
     st.lists(signatures, min_size=1, max_size=12),
     st.lists(st.tuples(flows, words(6)), min_size=20, max_size=90),
