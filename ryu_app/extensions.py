@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from fastapi import APIRouter
 
+from ryu_app.api import patterns
+from ryu_app.state import pattern_sets
 from ryu_app.state.switch import Hook
 
 
@@ -25,4 +27,6 @@ class Extension(NamedTuple):
     hosts_moved: Hook | None = None
 
 
-EXTENSIONS: list[Extension] = []
+EXTENSIONS: list[Extension] = [
+    Extension("patterns", patterns.router, pattern_sets.MIGRATIONS, pattern_sets.restore),
+]

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from evs_tools.errors import EvsError
+
+if TYPE_CHECKING:
+    from ryu_app.patterns.signature import Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,6 +42,19 @@ def import_options(function: F) -> F:
     ):
         function = option(function)
     return function
+
+
+def import_file(source: str | Path, data: bytes, **options: Any) -> list["Signature"]:
+    """Returns the signatures in a file, and prints the import's report."""
+    from ryu_app.patterns.files import read_set
+    from ryu_app.patterns.signature import PatternError
+
+    try:
+        imported = read_set(data, **options)
+    except PatternError as error:
+        raise EvsError(printable(f"{source}: {error}")) from error
+    show_import(source, imported.uncovered, imported.notes)
+    return imported.signatures
 
 
 def show_import(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evs_tools.commands._pattern_files import import_options, printable, show_import
+from evs_tools.commands._pattern_files import import_file, import_options, printable
 from evs_tools.errors import EvsError
 
 if TYPE_CHECKING:
@@ -47,19 +47,10 @@ def command(
     and does not mean that the rule would fire. A capture named - is standard input.
     """
     from evs_tools.scan import scan
-    from ryu_app.patterns.files import read_set
-    from ryu_app.patterns.signature import PatternError
 
     if count and summary:
         raise click.UsageError("--count and --summary exclude each other")
-    signatures = []
-    for file in files:
-        try:
-            imported = read_set(file.read_bytes(), **options)
-        except PatternError as error:
-            raise EvsError(printable(f"{file}: {error}")) from error
-        show_import(file, imported.uncovered, imported.notes)
-        signatures += imported.signatures
+    signatures = [s for file in files for s in import_file(file, file.read_bytes(), **options)]
 
     on_hit = None if count or summary else _print_json if as_json else _print_hit
     report = scan(signatures, captures, on_hit)

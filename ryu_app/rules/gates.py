@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ryu_app.openflow import wire
-from ryu_app.rules import values
+from ryu_app.rules import values, vpatch
 from ryu_app.rules.values import Kind
 
 Action = dict[str, Any]
@@ -66,6 +66,7 @@ GATES = [
         ],
         then=("SET_WIN_MAX", "SET_MOV_MAX"),
     ),
+    *(Gate(*form) for form in vpatch.FORMS),
 ]
 
 BY_TYPE = {name: gate for gate in GATES for name in gate.types}

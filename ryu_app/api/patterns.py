@@ -1,0 +1,78 @@
+"""The routes of pattern sets."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from ryu_app.api.common import TheSwitch, raw_body, reply
+from ryu_app.errors import BadInput, show, unknown
+from ryu_app.patterns.files import Format, read_set
+from ryu_app.patterns.signature import MAX_SIGNATURES, PatternError
+from ryu_app.rules import vpatch
+from ryu_app.state import pattern_sets
+
+MAX_FILE = 128 << 20
+
+router = APIRouter(prefix="/switches/{dpid}/patterns", tags=["pattern sets"])
+
+
+def _name(name: str) -> str:
+    return str(vpatch.SET_NAME.read(name))
+
+
+Name = Annotated[str, Depends(_name)]
+_FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
+
+
+@router.get("")
+def list_sets(switch: TheSwitch) -> Response:
+    """The stored pattern sets, each with the report of its import."""
+    return reply(pattern_sets.reports(switch))
+
+
+@router.put("/{name}", openapi_extra=_FILE)
+def put_set(
+    request: Request,
+    switch: TheSwitch,
+    name: Name,
+    data: Annotated[bytes, raw_body(MAX_FILE)],
+    format: Format = "auto",
+    nocase: bool = False,
+    var: Annotated[list[str] | None, Query(description="Port variables, as NAME=PORTS")] = None,
+) -> Response:
+    """Add or atomically replace a set. The body is a plain list, or Snort or Suricata rules."""
+    for key in request.query_params.keys() - (known := {"format", "nocase", "var"}):
+        raise unknown("parameter", key, known)
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise BadInput("send the file itself as the body, as `curl -T FILE` does, not a form")
+    variables = {}
+    for definition in var or ():
+        variable, equals, variables[variable] = definition.removeprefix("$").partition("=")
+        if not equals:
+            raise BadInput(f"var: {show(definition)} is not NAME=PORTS")
+    try:
+        imported = read_set(data, format, nocase=nocase, variables=variables)
+    except PatternError as error:
+        raise BadInput(str(error)) from None
+    return reply(pattern_sets.put(switch, name, imported))
+
+
+@router.get("/{name}")
+def get_set(switch: TheSwitch, name: Name) -> Response:
+    """The report of a set's import, with each rule that it does not cover."""
+    return reply(pattern_sets.report(switch, name))
+
+
+@router.get("/{name}/hits")
+def get_hits(
+    switch: TheSwitch, name: Name, limit: Annotated[int, Query(ge=0, le=MAX_SIGNATURES)] = 100
+) -> Response:
+    """Packets by signature, most first, and the latest hits, since the set was last loaded."""
+    return reply(pattern_sets.statistics(switch, name, limit))
+
+
+@router.delete("/{name}")
+def delete_set(switch: TheSwitch, name: Name) -> Response:
+    """Delete a set that no rule uses."""
+    pattern_sets.delete(switch, name)
+    return Response()
