@@ -17,6 +17,7 @@ EVENT_PORT = 9877
 MATCH = f"udp,nw_dst=10.0.0.2,tp_dst={EVENT_PORT}"
 FORWARD = f"priority=0,actions=output:{OUT}"
 STOCK_RULE = f"{MATCH},actions={REDIRECT}"
+NEXT_RULE = f"priority=1,{STOCK_RULE}"
 EVENT_RULE = f"{MATCH},e_type=T0,actions=mov_max:20,{REDIRECT}"
 
 
@@ -58,6 +59,11 @@ def _other_udp(rng: random.Random) -> bytes:
     return frames.udp(rng.randbytes(EVENT_LEN), destination=53)
 
 
+def _other_payload(rng: random.Random) -> bytes:
+    line = f"cpu.{rng.randrange(100)}:{_reading(rng)}|g"
+    return frames.udp(line.ljust(EVENT_LEN).encode(), destination=EVENT_PORT)
+
+
 def _other_mix(rng: random.Random) -> bytes:
     make = rng.choice([frames.udp, frames.tcp])
     return make(rng.randbytes(20), source=rng.randrange(1024, 1280), destination=443)
@@ -69,6 +75,7 @@ def _cases() -> list[Case]:
         Case("not events, no rule", plain, plain, _other_udp),
         Case("not events, beside a plain rule", stock, stock, _other_udp),
         Case("not events, beside an event rule", stock, evs, _other_udp),
+        Case("not events, to an event rule's port", stock, [*evs, NEXT_RULE], _other_payload),
         Case("not events, 512 flows, beside an event rule", stock, evs, _other_mix),
     ]
     for n in (1, 1000):
@@ -78,7 +85,7 @@ def _cases() -> list[Case]:
             _events("set_max, half pass", n, "set_max:450.{},"),
             _events("attr_cmp, half pass", n, "attr_cmp:1,"),
             _events("mov_max, few pass", n, "mov_max:20.{},"),
-            _events("mov_max, all pass", n, "mov_max:20.{},", lambda _: "81.5"),
+            _events("mov_max, all equal and pass", n, "mov_max:20.{},", lambda _: "81.5"),
         ]
     return [*cases, _events("set_max, long names", 1000, "set_max:2000.{},", prefix="floor.temp")]
 

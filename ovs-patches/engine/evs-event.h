@@ -31,6 +31,8 @@ evs_event_may_start_with(uint8_t first)
 }
 
 const uint8_t *evs_event_skip_tag(const uint8_t *payload, size_t n);
+bool evs_event_parse_slow(struct evs_event *, const uint8_t *, size_t n);
+struct evs_number evs_event_pull_attr_slow(struct evs_event *);
 
 /* Returns the first comma from 'p' on, or 'end'.  'p' must be before 'end',
  * and the 8 bytes before 'end' readable. */
@@ -62,6 +64,18 @@ evs_event_trim(const uint8_t **start, const uint8_t **stop)
     }
 }
 
+/* Returns 'end' moved back past line ends and spaces.  A comma must come
+ * somewhere before it. */
+EVS_INLINE const uint8_t *
+evs_event_chomp(const uint8_t *end)
+{
+    while (EVS_UNLIKELY(end[-1] <= ' ')
+           && (end[-1] == '\n' || end[-1] == '\r' || end[-1] == ' ')) {
+        end--;
+    }
+    return end;
+}
+
 EVS_INLINE bool
 evs_event_is_valid(const struct evs_event *event)
 {
@@ -79,64 +93,61 @@ evs_event_clear(struct evs_event *event)
 EVS_INLINE bool
 evs_event_parse(struct evs_event *event, const uint8_t *payload, size_t n)
 {
-    const uint8_t *end = payload + n;
-    const uint8_t *start;
+    /* From the tag's comma on, a short type is laid out as its key is. */
+    const uint8_t *key = payload + 4;
 
-    evs_event_clear(event);
-    if (EVS_LIKELY(n > 5 && !memcmp(payload, "EVNT,", 5))) {
-        start = payload + 5;
-    } else {
-        start = evs_event_skip_tag(payload, n);
-        if (!start) {
-            return false;
+    if (EVS_LIKELY(n >= 12 && !memcmp(payload, "EVNT,", 5))) {
+        uint64_t word = evs_get_le64(key) & ~UINT64_C(0xff);
+        uint64_t *words = event->type.words;
+
+        words[1] = words[2] = words[3] = 0;
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++) {
+            uint64_t commas = evs_find_byte(word, ',');
+
+            if (EVS_LIKELY(commas)) {
+                size_t len = 8 * i + __builtin_ctzll(commas) / 8u - 1;
+
+                if (EVS_UNLIKELY(!len || key[1] == ' ' || key[len] == ' ')) {
+                    break;
+                }
+                words[i] = htole64(word & (commas ^ (commas - 1)) >> 8);
+                words[0] |= htole64(len);
+                event->next = &key[len + 1];
+                event->end = evs_event_chomp(payload + n);
+                event->n_attrs = 0;
+                return true;
+            } else if (i == 3 || n < 20 + 8 * i) {
+                break;
+            }
+            words[i] = htole64(word);
+            word = evs_get_le64(&key[8 * i + 8]);
         }
     }
-
-    /* The tag's comma stops this. */
-    while (end[-1] <= ' '
-           && (end[-1] == '\n' || end[-1] == '\r' || end[-1] == ' ')) {
-        end--;
-    }
-    if (EVS_UNLIKELY(start == end)) {
-        return false;
-    }
-
-    const uint8_t *stop = start;
-    if (EVS_LIKELY(end - payload >= 8)) {
-        stop = evs_event_find_comma(start, end);
-    } else {
-        while (stop < end && *stop != ',') {
-            stop++;
-        }
-    }
-    event->next = stop;
-    event->end = end;
-    event->n_attrs = 0;
-
-    evs_event_trim(&start, &stop);
-    if (EVS_UNLIKELY(start == stop || stop - start > EVS_TYPE_MAX_LEN)) {
-        return false;
-    }
-    evs_type_scan(&event->type, start, stop - start);
-    return true;
+    return evs_event_parse_slow(event, payload, n);
 }
 
 /* Parses the next field of 'event' as a number. */
 EVS_INLINE struct evs_number
 evs_event_pull_attr(struct evs_event *event)
 {
-    if (EVS_UNLIKELY(event->end - event->next <= 1)) {
-        return EVS_ABSENT;
-    }
-
-    /* At least "EVNT,T," comes before 'start'. */
     const uint8_t *start = event->next + 1;
-    const uint8_t *stop = evs_event_find_comma(start, event->end);
 
-    event->next = stop;
-    evs_event_trim(&start, &stop);
-    return EVS_LIKELY(start < stop) ? evs_number_scan(start, stop - start)
-                                    : EVS_ABSENT;
+    if (EVS_LIKELY(event->end - event->next > 8)) {
+        uint64_t word = evs_get_le64(start);
+        uint64_t commas = evs_find_byte(word, ',');
+        uint64_t negative = (uint8_t) word == '-';
+        size_t n = commas ? __builtin_ctzll(commas) / 8u : 0;
+        struct evs_number x;
+
+        if (EVS_LIKELY(n > negative
+                       && evs_number_from_word(word << (64 - 8 * n),
+                                               n - negative, negative, &x))) {
+            event->next = start + n;
+            return x;
+        }
+    }
+    return evs_event_pull_attr_slow(event);
 }
 
 /* Returns attribute 'i', counting from 0, of 'event', which must be valid. */

@@ -79,6 +79,15 @@ evs_name_table_probe(const struct evs_name_table *table, uint64_t name,
     }
 }
 
+EVS_INLINE void
+evs_names_prefetch(uint64_t name)
+{
+    const struct evs_name_table *table =
+        __atomic_load_n(&evs_name_table, __ATOMIC_ACQUIRE);
+
+    __builtin_prefetch(&table->names[evs_name_spread(name) & table->mask]);
+}
+
 /* Returns whether 'name' is in the set, to which something must have been
  * added before. */
 EVS_INLINE bool

@@ -159,24 +159,63 @@ evs_number_parse(const uint8_t *s, size_t n)
     return (struct evs_number){d.negative ? 0 - value : value, 0};
 }
 
-/* Writes 'x' in a short form that parses back to it. */
-void
-evs_number_format(struct evs_number x, FILE *out)
+/* Puts 'digits' / 10**'n_decimals' in 'text', and returns its length. */
+static size_t
+print_fixed(int64_t digits, size_t n_decimals, char text[EVS_NUMBER_TEXT_SIZE])
 {
-    char text[32];
-    int64_t i;
+    uint64_t left = digits < 0 ? -(uint64_t) digits : (uint64_t) digits;
+    char reversed[EVS_NUMBER_TEXT_SIZE];
+    size_t n = 0, len = 0;
 
-    if (evs_number_to_int(x, &i)) {
-        fprintf(out, "%" PRId64, i);
-        return;
+    for (size_t i = 0; left || i <= n_decimals; i++, left /= 10) {
+        if (i && i == n_decimals) {
+            reversed[n++] = '.';
+        }
+        reversed[n++] = '0' + left % 10;
+    }
+    if (digits < 0) {
+        text[len++] = '-';
+    }
+    while (n) {
+        text[len++] = reversed[--n];
+    }
+    text[len] = '\0';
+    return len;
+}
+
+/* Puts a short form that parses back to 'x' in 'text', and returns its
+ * length. */
+size_t
+evs_number_print(struct evs_number x, char text[EVS_NUMBER_TEXT_SIZE])
+{
+    int64_t digits;
+    int len = 0;
+
+    if (evs_number_to_int(x, &digits)) {
+        return print_fixed(digits, 0, text);
+    }
+    for (size_t i = 1; i <= 6 && fabs(x.hi) < 1e9; i++) {
+        digits =
+            (int64_t) (x.hi * evs_powers_of_ten[i] + (x.hi < 0 ? -.5 : .5));
+        if ((double) digits / evs_powers_of_ten[i] == x.hi) {
+            return print_fixed(digits, i, text);
+        }
     }
     for (int precision = 15; precision <= 17; precision++) {
-        snprintf(text, sizeof text, "%.*g", precision, x.hi);
+        len = snprintf(text, EVS_NUMBER_TEXT_SIZE, "%.*g", precision, x.hi);
         if (strtod(text, NULL) == x.hi) {
             break;
         }
     }
-    fputs(text, out);
+    return len;
+}
+
+void
+evs_number_format(struct evs_number x, FILE *out)
+{
+    char text[EVS_NUMBER_TEXT_SIZE];
+
+    fwrite(text, 1, evs_number_print(x, text), out);
 }
 
 void

@@ -23,10 +23,13 @@ struct evs_number {
 /* Bytes in a number's OpenFlow form, which is never all-zeros. */
 #define EVS_NUMBER_WIRE_LEN 16
 
+#define EVS_NUMBER_TEXT_SIZE 32
+
 struct evs_number evs_number_from_int(int64_t);
 bool evs_number_to_int(struct evs_number, int64_t *);
 
 struct evs_number evs_number_parse(const uint8_t *s, size_t n);
+size_t evs_number_print(struct evs_number, char text[EVS_NUMBER_TEXT_SIZE]);
 void evs_number_format(struct evs_number, FILE *);
 
 void evs_number_encode(struct evs_number, uint8_t wire[EVS_NUMBER_WIRE_LEN]);
@@ -63,42 +66,55 @@ evs_number_ge(struct evs_number a, struct evs_number b)
 /* Exact powers of ten. */
 extern const double evs_powers_of_ten[23];
 
+/* Parses the top 'width' bytes of the little-endian 'word', where 1 <= 'width'
+ * <= 8, into '*x', with no branch that depends on the digits.  Returns false
+ * unless they are digits with at most one point.  'negative' is 0 or 1. */
+EVS_INLINE bool
+evs_number_from_word(uint64_t word, size_t width, uint64_t negative,
+                     struct evs_number *x)
+{
+    /* One digit's value in each byte, the last in the top one. */
+    word = (word ^ EVS_BYTES('0')) & UINT64_MAX << (64 - 8 * width);
+
+    /* Close the gap of the point by moving up the digits before it. */
+    uint64_t points = evs_find_byte(word, '.' ^ '0');
+    uint64_t has_point = points != 0;
+    uint64_t moved = (points ^ (points - 1)) & -has_point;
+    size_t n_decimals =
+        7 - (unsigned int) __builtin_ctzll(points | UINT64_C(1) << 63) / 8;
+
+    word ^= (word ^ word << 8) & moved;
+    if (EVS_UNLIKELY((word | (word + EVS_BYTES(0x76))) & EVS_BYTES(0x80)
+                     || width == has_point)) {
+        return false;
+    }
+
+    /* Merge neighbors into pairs, then fours, then all eight. */
+    word = (word * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
+    word = (word * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
+    word = word * (1 + (UINT64_C(10000) << 32)) >> 32;
+
+    int64_t digits = (word ^ -negative) + negative;
+    *x = (struct evs_number){(double) digits / evs_powers_of_ten[n_decimals],
+                             0};
+    return true;
+}
+
 /* Same as evs_number_parse(), but quicker on a plain decimal of up to eight
- * characters after its sign, where it takes no branch that depends on the
- * digits.  'n' must be at least 1, and the 7 bytes before 's' readable. */
+ * characters after its sign.  'n' must be at least 1, and the 7 bytes before
+ * 's' readable. */
 EVS_INLINE struct evs_number
 evs_number_scan(const uint8_t *s, size_t n)
 {
     uint64_t negative = *s == '-';
     size_t width = n - negative;
+    struct evs_number x;
 
-    if (EVS_LIKELY(width - 1 < 8)) {
-        /* One digit's value in each byte, the last in the top one. */
-        uint64_t word = (evs_get_le64(s + n - 8) ^ EVS_BYTES('0'))
-                        & UINT64_MAX << (64 - 8 * width);
-
-        /* Close the gap of the point by moving up the digits before it. */
-        uint64_t points = evs_find_byte(word, '.' ^ '0');
-        uint64_t point = points & -points;
-        uint64_t has_point = point != 0;
-        uint64_t moved = (point << 1) - has_point;
-        size_t n_decimals =
-            __builtin_clzll(point | (!has_point) << 7) / 8 & -has_point;
-
-        word = (word & ~moved) | (word << 8 & moved);
-        if (EVS_LIKELY(!((word | (word + EVS_BYTES(0x76))) & EVS_BYTES(0x80))
-                       && width > has_point)) {
-            /* Merge neighbors into pairs, then fours, then all eight. */
-            word = (word * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
-            word = (word * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
-            word = word * (1 + (UINT64_C(10000) << 32)) >> 32;
-
-            int64_t digits = (word ^ -negative) + negative;
-            return (struct evs_number){
-                (double) digits / evs_powers_of_ten[n_decimals], 0};
-        }
-    }
-    return evs_number_parse(s, n);
+    return EVS_LIKELY(width - 1 < 8
+                      && evs_number_from_word(evs_get_le64(s + n - 8), width,
+                                              negative, &x))
+               ? x
+               : evs_number_parse(s, n);
 }
 
 #endif /* evs-number.h */

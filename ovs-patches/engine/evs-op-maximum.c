@@ -23,9 +23,9 @@ struct type_state {
 struct maximum_gate {
     struct evs_gate up;
 
-    /* Events of the first type that are below this fail and change nothing,
-     * which needs no lock.  NaN until that is known; then 'first.type' is
-     * fixed, and this only rises. */
+    /* The first type's threshold, as long as events that do not exceed it
+     * change nothing, and so need no lock.  Otherwise NaN, as it is beyond
+     * 2**53.  Once it has been a number, 'first.type' is fixed. */
     double floor;
 
     struct type_state first;
@@ -166,8 +166,10 @@ maximum_update(struct maximum_gate *gate, const struct evs_type *type,
         }
         if (state == &gate->first
             && (!windowed || state->n_seen == gate->window)) {
-            __atomic_store(&gate->floor, &state->threshold.hi,
-                           __ATOMIC_RELEASE);
+            double floor =
+                fabs(state->threshold.hi) < 0x1p53 ? state->threshold.hi : NAN;
+
+            __atomic_store(&gate->floor, &floor, __ATOMIC_RELEASE);
         }
     }
     evs_unlock(&gate->lock);
@@ -188,8 +190,8 @@ maximum_judge(struct evs_gate *up, struct evs_packet *packet)
 
     struct evs_number value = evs_event_attr(event, 0);
     __atomic_load(&gate->floor, &floor, __ATOMIC_ACQUIRE);
-    if (value.hi < floor && evs_type_equal(&gate->first.type, &event->type)) {
-        return EVS_FAIL;
+    if (value.hi <= floor && evs_type_equal(&gate->first.type, &event->type)) {
+        return value.hi >= floor ? EVS_PASS : EVS_FAIL;
     }
     return maximum_update(gate, &event->type, value);
 }

@@ -26,8 +26,8 @@ struct evs_packet {
     uint32_t mark; /* 'pkt_mark', for operators with EVS_OP_MARKS. */
 };
 
-bool evs_packet_skip_ipv6(struct evs_packet *, const uint8_t *l3, size_t n,
-                          const uint8_t **l4, size_t *l4_len);
+void evs_packet_init_slow(struct evs_packet *, const uint8_t *l3, size_t n,
+                          bool ipv6);
 
 /* Initializes 'packet' as one that is not IP. */
 EVS_INLINE void
@@ -59,64 +59,24 @@ EVS_INLINE void
 evs_packet_init(struct evs_packet *packet, const uint8_t *l3, size_t n,
                 bool ipv6)
 {
-    const uint8_t *l4;
-    size_t l4_len;
-
-    evs_packet_clear(packet);
-    if (EVS_UNLIKELY(ipv6)) {
-        const uint8_t *next;
-        size_t next_len;
-
-        if (!evs_packet_skip_ipv6(packet, l3, n, &next, &next_len)) {
-            return;
-        }
-        l4 = next;
-        l4_len = next_len;
-    } else {
-        if (EVS_UNLIKELY(n < 20)) {
-            return;
-        }
-
-        size_t header_len = (size_t) (l3[0] & 15) * 4;
+    if (EVS_LIKELY(!ipv6 && n >= 28 && l3[0] == 0x45 && l3[9] == IPPROTO_UDP
+                   && !(evs_get_be16(&l3[6]) & 0x3fff))) {
         size_t total_len = evs_get_be16(&l3[2]);
-        if (EVS_UNLIKELY(header_len < 20 || header_len > total_len
-                         || total_len > n)) {
+        size_t udp_len = evs_get_be16(&l3[24]);
+
+        if (EVS_LIKELY(total_len <= n && udp_len + 20 == total_len
+                       && udp_len >= 8)) {
+            packet->l3 = l3;
+            packet->l4 = l3 + 20;
+            packet->payload = l3 + 28;
+            packet->payload_len = udp_len - 8;
+            packet->proto = IPPROTO_UDP;
+            packet->ipv6 = packet->fragment = false;
+            evs_event_parse(&packet->event, l3 + 28, udp_len - 8);
             return;
         }
-        packet->l3 = l3;
-        packet->proto = l3[9];
-
-        uint16_t fragment = evs_get_be16(&l3[6]) & 0x3fff;
-        if (EVS_UNLIKELY(fragment)) {
-            packet->fragment = true;
-            if (fragment & 0x1fff) {
-                return;
-            }
-        }
-        l4 = l3 + header_len;
-        l4_len = total_len - header_len;
     }
-
-    if (EVS_LIKELY(packet->proto == IPPROTO_UDP && l4_len >= 8)) {
-        size_t udp_len = packet->fragment ? l4_len : evs_get_be16(&l4[4]);
-
-        if (EVS_LIKELY(udp_len >= 8 && udp_len <= l4_len)) {
-            packet->l4 = l4;
-            packet->payload = l4 + 8;
-            packet->payload_len = udp_len - 8;
-            if (EVS_LIKELY(!packet->fragment)) {
-                evs_event_parse(&packet->event, l4 + 8, udp_len - 8);
-            }
-        }
-    } else if (packet->proto == IPPROTO_TCP && l4_len >= 20) {
-        size_t header_len = (size_t) (l4[12] >> 4) * 4;
-
-        if (header_len >= 20 && header_len <= l4_len) {
-            packet->l4 = l4;
-            packet->payload = l4 + header_len;
-            packet->payload_len = l4_len - header_len;
-        }
-    }
+    evs_packet_init_slow(packet, l3, n, ipv6);
 }
 
 #endif /* evs-packet.h */

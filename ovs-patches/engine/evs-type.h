@@ -26,33 +26,6 @@ const char *evs_type_parse(struct evs_type *, const char *s, size_t n);
 void evs_type_format(const struct evs_type *, FILE *);
 void evs_type_put_json(const struct evs_type *, FILE *);
 
-/* Same as evs_type_init(), but quicker on short names.  The 5 bytes before
- * 'name' must be readable. */
-EVS_INLINE void
-evs_type_scan(struct evs_type *type, const uint8_t *name, size_t n)
-{
-    if (EVS_LIKELY(n < 8)) {
-        uint64_t word = EVS_LIKELY(n >= 3)
-                            ? evs_get_le64(name + n - 8) >> (64 - 8 * n)
-                            : (uint64_t) name[n - 1] << (8 * n - 8) | name[0];
-
-        *type = (struct evs_type){.words = {htole64(word << 8 | n)}};
-    } else if (n <= EVS_TYPE_INLINE_LEN) {
-        /* Whole words, which later loads can take straight from the stores. */
-        size_t last = n / 8;
-
-        *type =
-            (struct evs_type){.words = {htole64(evs_get_le64(name) << 8 | n)}};
-        for (size_t i = 1; i < last; i++) {
-            memcpy(&type->words[i], name + 8 * i - 1, 8);
-        }
-        type->words[last] =
-            htole64(evs_get_le64(name + n - 8) >> (56 - 8 * (n % 8)));
-    } else {
-        evs_type_init(type, name, n);
-    }
-}
-
 EVS_INLINE bool
 evs_type_equal(const struct evs_type *a, const struct evs_type *b)
 {

@@ -2,10 +2,14 @@
 
 #include "evs-worker.h"
 
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 _Thread_local struct evs_worker *evs_worker_self;
+bool evs_has_membarrier;
 
 /* Only grows: a worker outlives its thread, to keep its counts, and goes to
  * the next new thread. */
@@ -38,13 +42,16 @@ static void __attribute__((constructor)) evs_worker_init(void)
     if (pthread_key_create(&exit_key, evs_worker_release)) {
         abort();
     }
+
+    /* This survives fork(). */
+    evs_has_membarrier = !syscall(
+        SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
 }
 
 static struct evs_worker *
 evs_worker_claim(void)
 {
-    FOR_EACH_WORKER(idle)
-    {
+    FOR_EACH_WORKER (idle) {
         if (!__atomic_test_and_set(&idle->in_use, __ATOMIC_ACQUIRE)) {
             return idle;
         }
@@ -76,8 +83,11 @@ evs_synchronize(void)
     static unsigned int fence;
 
     __atomic_add_fetch(&fence, 1, __ATOMIC_SEQ_CST);
-    FOR_EACH_WORKER(worker)
-    {
+    if (evs_has_membarrier
+        && syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0)) {
+        abort();
+    }
+    FOR_EACH_WORKER (worker) {
         uint64_t phase = __atomic_load_n(&worker->phase, __ATOMIC_SEQ_CST);
 
         if (phase & 1 && worker != evs_worker_self) {
@@ -133,8 +143,7 @@ evs_slot_alloc(void)
 void
 evs_slot_free(uint32_t slot)
 {
-    FOR_EACH_WORKER(worker)
-    {
+    FOR_EACH_WORKER (worker) {
         uint64_t *counters = evs_slot_find(worker, slot);
 
         if (counters) {
@@ -162,8 +171,7 @@ void
 evs_slot_read(uint32_t slot, uint64_t sums[EVS_SLOT_COUNTERS])
 {
     memset(sums, 0, EVS_SLOT_COUNTERS * sizeof *sums);
-    FOR_EACH_WORKER(worker)
-    {
+    FOR_EACH_WORKER (worker) {
         uint64_t *counters = evs_slot_find(worker, slot);
 
         for (size_t i = 0; counters && i < EVS_SLOT_COUNTERS; i++) {

@@ -28,10 +28,12 @@ struct evs_worker {
     unsigned int depth;      /* Calls to evs_worker_enter() still open. */
     bool in_use;             /* False once its thread has ended. */
     struct evs_worker *next; /* In the list of all workers. */
+    void *host;              /* For the program that runs the engine. */
     uint64_t *chunks[EVS_MAX_CHUNKS];
 };
 
 extern _Thread_local struct evs_worker *evs_worker_self;
+extern bool evs_has_membarrier;
 
 struct evs_worker *evs_worker_register(void);
 uint64_t *evs_worker_add_chunk(struct evs_worker *, uint32_t slot);
@@ -47,11 +49,14 @@ evs_worker_enter(void)
     }
     if (!worker->depth++) {
         /* Either evs_synchronize() sees this, or this thread sees what was
-         * published before that call. */
-        __atomic_add_fetch(&worker->phase, 1, __ATOMIC_SEQ_CST);
-#if !defined(__x86_64__)
-        __atomic_thread_fence(__ATOMIC_SEQ_CST);
-#endif
+         * published before that call.  A fence here would wait for the batch
+         * to be written, so evs_synchronize() imposes one if it can. */
+        __atomic_store_n(&worker->phase, worker->phase + 1, __ATOMIC_RELAXED);
+        if (EVS_LIKELY(evs_has_membarrier)) {
+            __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        } else {
+            __atomic_add_fetch(&worker->phase, 0, __ATOMIC_SEQ_CST);
+        }
     }
     return worker;
 }
@@ -71,10 +76,10 @@ void evs_slot_free(uint32_t slot);
 size_t evs_slot_count(void);
 void evs_slot_read(uint32_t slot, uint64_t sums[EVS_SLOT_COUNTERS]);
 
-/* Adds 1 to 'counter' in 'slot'.  'worker' must be the calling thread's. */
+/* Adds 'n' to 'counter' in 'slot'.  'worker' must be the calling thread's. */
 EVS_INLINE void
-evs_slot_increment(struct evs_worker *worker, uint32_t slot,
-                   unsigned int counter)
+evs_slot_add(struct evs_worker *worker, uint32_t slot, unsigned int counter,
+             uint64_t n)
 {
     uint64_t *chunk = worker->chunks[slot / EVS_CHUNK_SLOTS];
 
@@ -83,7 +88,14 @@ evs_slot_increment(struct evs_worker *worker, uint32_t slot,
     }
 
     uint64_t *p = &chunk[slot % EVS_CHUNK_SLOTS * EVS_SLOT_COUNTERS + counter];
-    __atomic_store_n(p, *p + 1, __ATOMIC_RELAXED);
+    __atomic_store_n(p, *p + n, __ATOMIC_RELAXED);
+}
+
+EVS_INLINE void
+evs_slot_increment(struct evs_worker *worker, uint32_t slot,
+                   unsigned int counter)
+{
+    evs_slot_add(worker, slot, counter, 1);
 }
 
 #endif /* evs-worker.h */

@@ -87,8 +87,7 @@ evs_field_format(const struct mf_field *mf, const void *value, struct ds *s)
 char *
 evs_match_check(const struct match *match)
 {
-    FOR_EACH_FIELD(mf)
-    {
+    FOR_EACH_FIELD (mf) {
         if (!is_zero(&match->wc.masks, mf)
             && !mf_are_prereqs_ok(mf, &match->flow, NULL)) {
             return xasprintf("%s needs udp or udp6", mf->name);
@@ -101,8 +100,7 @@ evs_match_check(const struct match *match)
 void
 evs_match_hide_zeros(struct match *match)
 {
-    FOR_EACH_FIELD(mf)
-    {
+    FOR_EACH_FIELD (mf) {
         if (is_zero(&match->flow, mf)) {
             memset(evs_field(&match->wc.masks, mf->id), 0, mf->n_bytes);
         }
@@ -113,8 +111,7 @@ evs_match_hide_zeros(struct match *match)
 void
 evs_match_format(const struct match *match, struct ds *s)
 {
-    FOR_EACH_FIELD(mf)
-    {
+    FOR_EACH_FIELD (mf) {
         if (!is_zero(&match->wc.masks, mf)) {
             ds_put_format(s, "%s%s=%s", colors.param, mf->name, colors.end);
             evs_field_format(mf, evs_field(&match->flow, mf->id), s);
@@ -151,8 +148,7 @@ evs_key_parse(const char *s, struct ofpbuf *key, struct ofpbuf *mask)
 
     struct match match = MATCH_CATCHALL_INITIALIZER;
     const char *p = s + 4;
-    FOR_EACH_FIELD(mf)
-    {
+    FOR_EACH_FIELD (mf) {
         size_t n = strlen(mf->name);
 
         if (!strncmp(p, mf->name, n) && p[n] == '=') {

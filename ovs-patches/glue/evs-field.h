@@ -22,6 +22,7 @@ struct ofpbuf;
     case MFF_E_ATTR2
 
 #define EVS_N_FIELDS 3
+#define EVS_N_WORDS ARRAY_SIZE(((struct flow *) NULL)->evs)
 
 /* Where the fields start in 'evs'. */
 #define EVS_TYPE_WORD 0

@@ -130,4 +130,6 @@ evs_plan_destroy(struct evs_plan *plan)
         evs_instance_unref(plan->instances[i]);
     }
     free(plan->instances);
+    plan->instances = NULL;
+    plan->n_instances = 0;
 }

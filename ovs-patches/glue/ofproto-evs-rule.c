@@ -45,7 +45,7 @@ claim_init(struct evs_claim *claim, const struct rule *rule)
 {
     const struct miniflow *flow = rule->cr.match.flow;
     const struct ofpact_evs *evs;
-    uint64_t words[ARRAY_SIZE(((struct flow *) NULL)->evs)];
+    uint64_t words[EVS_N_WORDS];
 
     memset(claim, 0, sizeof *claim);
     for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
@@ -70,8 +70,7 @@ claim_init(struct evs_claim *claim, const struct rule *rule)
         }
     }
 
-    FOR_EACH_GATE(evs, rule)
-    {
+    FOR_EACH_GATE (evs, rule) {
         claim->demand |= EVS_DEMAND_GATES;
         if (evs_operator_by_code(evs->code)->flags & EVS_OP_ORDERED) {
             claim->demand |= EVS_DEMAND_ORDER;
@@ -106,8 +105,7 @@ rule_admit(const struct rule *rule, const struct evs_claim *claim)
                                                  : OFPERR_OFPBAC_BAD_TYPE;
     }
 
-    FOR_EACH_GATE(evs, rule)
-    {
+    FOR_EACH_GATE (evs, rule) {
         const struct evs_operator *op = evs_operator_by_code(evs->code);
         struct evs_spec spec;
 
@@ -182,8 +180,7 @@ evs_rule_start(struct rule *rule, const struct rule *replaced)
         rule_set_claim(rule, &claim);
     }
 
-    FOR_EACH_GATE(evs, rule)
-    {
+    FOR_EACH_GATE (evs, rule) {
         struct evs_rule *new = rule->evs;
         struct evs_spec spec;
 

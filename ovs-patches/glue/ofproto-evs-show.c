@@ -32,8 +32,7 @@ for_each_rule(struct ofproto_dpif *bridge,
     struct oftable *table;
     struct rule *rule;
 
-    OFPROTO_FOR_EACH_TABLE(table, &bridge->up)
-    {
+    OFPROTO_FOR_EACH_TABLE (table, &bridge->up) {
         CLS_FOR_EACH_TARGET (rule, cr, &table->cls, NULL,
                              bridge->up.tables_version) {
             struct evs_instance **instances;

@@ -49,6 +49,7 @@ evs_command_sync(struct evs_request *request, FILE *out)
 {
     request->moment = evs_moment();
     request->poll = sync_poll;
+    udpif_hurry(request->bridge->backer->udpif);
     fputs("{}", out);
     return NULL;
 }
