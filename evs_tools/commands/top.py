@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from evs_tools.client import Client
 
 _RATES = ("packets", "bytes", "passed", "dropped")
-_HEADINGS = ("id", "status", "packets/s", "passed/s", "dropped/s", "match", "actions", "state")
+_HEADINGS = ("id", "status", "pkt/s", "pass/s", "drop/s", "match", "actions", "state")
 
 
 def _frames(client: "Client", dpid: int, interval: float) -> Iterator[list[dict[str, Any]] | str]:
@@ -92,7 +92,11 @@ def command(
     def row(rule: dict[str, Any]) -> list[Any]:
         rates = [rule["per_second"][name] for name in ("packets", "passed", "dropped")]
         shown = [None if rate is None else f"{rate:,.0f}" for rate in rates]
-        texts = listing.match_text(rule), listing.actions_text(rule), listing.state_text(rule)
+        texts = (
+            listing.match_text(rule, brief=True),
+            listing.actions_text(rule),
+            listing.state_text(rule),
+        )
         return [rule["id"], rule["status"], *shown, *texts]
 
     def draw(frame: list[dict[str, Any]] | str, limit: int | None) -> RenderableType:

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 Rule = dict[str, Any]  # An item of GET /switches/{dpid}/rules.
+_PROTOCOL = ("dl_type", "eth_type", "nw_proto", "ip_proto")
 
 
 def plain(value: Any) -> str:
@@ -16,10 +17,11 @@ def plain(value: Any) -> str:
     return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
 
 
-def match_text(rule: Rule) -> str:
-    return (
-        " ".join(f"{key}={plain(value)}" for key, value in rule["rule"]["match"].items()) or "any"
-    )
+def match_text(rule: Rule, brief: bool = False) -> str:
+    """With `brief`, leaves out the protocol that an event field implies."""
+    match = rule["rule"]["match"]
+    implied = _PROTOCOL if brief and any(key.startswith("e_") for key in match) else ()
+    return " ".join(f"{key}={plain(v)}" for key, v in match.items() if key not in implied) or "any"
 
 
 def actions_text(rule: Rule) -> str:

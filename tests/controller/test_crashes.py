@@ -53,9 +53,11 @@ def is_staged(rig):
         return db.execute("SELECT count(*) FROM staged").fetchone()[0] > 0
 
 
-@pytest.mark.parametrize("rounds", [6, pytest.param(100, marks=pytest.mark.slow)])
-def test_no_acknowledged_rule_is_lost_and_no_batch_is_split(patched, rounds):
-    rng, numbers, live, tally = random.Random(rounds), itertools.count(1), frozenset(), Counter()
+@pytest.mark.parametrize(
+    ("seed", "rounds"), [(0, 6), *(pytest.param(n, 50, marks=pytest.mark.slow) for n in (1, 2))]
+)
+def test_no_acknowledged_rule_is_lost_and_no_batch_is_split(patched, seed, rounds):
+    rng, numbers, live, tally = random.Random(seed), itertools.count(1), frozenset(), Counter()
     for _ in range(rounds):
         writer = Writer(patched, numbers, live)
         writer.start()

@@ -170,6 +170,9 @@ def test_writes_give_the_same_replies_and_flows(both):
 def test_reads_give_the_same_replies(both):
     rig, ryu = both
     run_writes(rig, rig.api)
+    # Ryu cannot list a table that holds the experimenter action.
+    assert ryu.send("GET", f"/stats/flow/{DPID}").status_code == 501
+    rig.add(rule(UDP, priority=len(ACTIONS) - 1, table_id=2), "delete_strict")
     requests = [("GET", path) for path in READS]
     for name in ("flow", "flowdesc", "aggregateflow"):
         requests += [(m, f"{name}/{DPID}", body) for body in FILTERS for m in ("GET", "POST")]
