@@ -1,5 +1,6 @@
 """V-PATCH against Hyperscan, Aho-Corasick and S-PATCH."""
 
+import shutil
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -65,6 +66,8 @@ def command(
         f"cells from {min(values):.2f}× to {max(values):.2f}×."
         for name, values in ratios.items()
     ]
+    if not select(samples, setup=_NAMES["aho-corasick"]):
+        notes.append("Aho-Corasick was left out, since rustc is not installed.")
     if "sample of the captures" in traffics:
         notes.append(f"The traffic was sampled down to {_MAX_TRAFFIC >> 20} MB.")
     figures = [
@@ -116,9 +119,8 @@ def _measure(
     failures: list[str],
 ) -> None:
     payloads = list(traffics.values())
-    compiles, scans = run_engines(
-        list(_NAMES), patterns, payloads, rounds=rounds, cold_megabytes=256
-    )
+    engines = [name for name in _NAMES if name != "aho-corasick" or shutil.which("rustc")]
+    compiles, scans = run_engines(engines, patterns, payloads, rounds=rounds, cold_megabytes=256)
     for row in compiles:
         figures = {"compile_ms": row["compile_seconds"] * 1e3, "megabytes": row["memory"] / 1e6}
         samples.append({"round": 0, "setup": _NAMES[row["engine"]], "case": name, **figures})

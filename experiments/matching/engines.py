@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from evs_tools import cache, debs, paths, process
 from evs_tools.cc import compile_c
-from evs_tools.errors import EvsError
 from experiments.matching.inputs import write_records
 from ryu_app.patterns.signature import Pattern
 
@@ -33,9 +32,12 @@ def run_engines(
     sanitize: bool = False,
 ) -> Results:
     """Returns what bench.c prints."""
+    cflags, libs = [], ["-lhs"]
     if not Path("/usr/include/hs/hs.h").exists():
-        raise EvsError("Hyperscan is not installed; it is in the Debian package libhyperscan-dev")
-    program = compile_c("bench", [_HERE / "bench.c"], libs=["-lhs"], sanitize=sanitize)
+        usr = debs.unpacked("libhyperscan-dev") / "usr"
+        cflags = [f"-I{usr}/include"]
+        libs = [str(next(usr.glob("lib/*/libhs.a"))), "-l:libstdc++.so.6"]
+    program = compile_c("bench", [_HERE / "bench.c"], cflags=cflags, libs=libs, sanitize=sanitize)
     env = dict(os.environ)
     if "aho-corasick" in engines:
         env["AHO_CORASICK"] = str(_aho_corasick())
