@@ -115,6 +115,14 @@ judge_batch_of_one(struct evs_gate *gate, struct evs_packet *packet)
     return verdict;
 }
 
+/* An operator that needs an outlet has no effect without one. */
+static enum evs_verdict
+judge_nothing(struct evs_gate *gate EVS_UNUSED,
+              struct evs_packet *packet EVS_UNUSED)
+{
+    return EVS_PASS_OTHER;
+}
+
 /* Returns a new gate.  'scope', which may be NULL, has the objects that it can
  * use. */
 struct evs_gate *
@@ -124,7 +132,9 @@ evs_gate_create(const struct evs_spec *spec, struct evs_scope *scope)
     struct evs_gate *gate = evs_xzalloc(op->size + sizeof *spec);
 
     gate->op = op;
-    gate->judge = op->judge ? op->judge : judge_batch_of_one;
+    gate->judge = op->judge         ? op->judge
+                  : op->judge_batch ? judge_batch_of_one
+                                    : judge_nothing;
     gate->spec = memcpy((char *) gate + op->size, spec, sizeof *spec);
     gate->slot = evs_slot_alloc();
     op->init(gate, spec, scope);

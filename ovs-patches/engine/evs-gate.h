@@ -19,6 +19,7 @@
 #include "evs-worker.h"
 
 struct evs_gate;
+struct evs_outlet;
 struct evs_scope;
 
 /* Also the index of a gate's counter.  Odd verdicts let the packet go on. */
@@ -38,6 +39,10 @@ struct evs_spec {
     uint8_t args[EVS_MAX_ARGS];
 };
 
+/* The top bit of reg15. */
+#define EVS_REG 15
+#define EVS_REG_AGAIN UINT32_C(0x80000000)
+
 enum evs_operator_flags {
     /* Verdicts depend on earlier packets, so they must come in order. */
     EVS_OP_ORDERED = 1 << 0,
@@ -47,6 +52,15 @@ enum evs_operator_flags {
 
     /* Sets the packet's 'mark', which later tables can match as pkt_mark. */
     EVS_OP_MARKS = 1 << 2,
+
+    /* Looks the packet up again in the same table, with EVS_REG_AGAIN set.
+     * The gate runs after any gates that this finds first and before the other
+     * actions, or not at all if there are none. */
+    EVS_OP_DETOUR = 1 << 3,
+
+    /* No gate: only that second lookup, for a packet that the engine sent.  It
+     * may leave by the port where it came in. */
+    EVS_OP_REENTRY = 1 << 4,
 };
 
 struct evs_operator {
@@ -87,6 +101,11 @@ struct evs_operator {
      * once.  Judges the 'n' <= EVS_MAX_BATCH 'packets' in order. */
     void (*judge_batch)(struct evs_gate *, struct evs_packet packets[],
                         size_t n, enum evs_verdict verdicts[]);
+
+    /* In place of both, for an operator that changes or sends packets.  Returns
+     * a bitmap of those that go on, and does its own counting. */
+    uint32_t (*process)(struct evs_gate *, const struct evs_packet packets[],
+                        size_t n, struct evs_outlet *);
 
     /* Optional.  Writes the gate's state as members of a JSON object, each
      * after a comma, with at most 'limit' entries in a list. */

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include "evs-clock.h"
 #include "evs-operators.h"
 
 #define XXH_INLINE_ALL
@@ -14,7 +15,15 @@
  * counts as one, and each object has one to its scope. */
 struct evs_scope {
     struct evs_object *objects;
+    struct retiree *retirees; /* The oldest first. */
     size_t n_refs;
+};
+
+/* Content with timers that has been replaced, and may still have to send. */
+struct retiree {
+    struct retiree *next;
+    const struct evs_kind *kind;
+    void *content;
 };
 
 static const struct evs_kind *const kinds[] = {
@@ -118,6 +127,49 @@ evs_object_unref(struct evs_object *object)
     pthread_mutex_unlock(&mutex);
 }
 
+static void
+retire(const struct evs_object *object, void *content)
+{
+    struct retiree *retiree = evs_xzalloc(sizeof *retiree);
+    struct retiree **link = &object->scope->retirees;
+
+    *retiree = (struct retiree){.kind = object->kind, .content = content};
+    pthread_mutex_lock(&mutex);
+    while (*link) {
+        link = &(*link)->next;
+    }
+    *link = retiree;
+    pthread_mutex_unlock(&mutex);
+}
+
+/* Destroys the retirees of 'scope' that have nothing left to send to 'outlet',
+ * or all of them if that is NULL.  Returns when to do so again. */
+static int64_t
+drain_retirees(struct evs_scope *scope, struct evs_outlet *outlet)
+{
+    for (;;) {
+        pthread_mutex_lock(&mutex);
+        struct retiree *retiree = scope->retirees;
+        pthread_mutex_unlock(&mutex);
+        if (!retiree) {
+            return EVS_NEVER;
+        }
+
+        int64_t next = outlet ? retiree->kind->tick(retiree->content, outlet,
+                                                    EVS_TICK_CUT)
+                              : EVS_NEVER;
+        if (next != EVS_NEVER) {
+            return next;
+        }
+
+        pthread_mutex_lock(&mutex);
+        scope->retirees = retiree->next;
+        pthread_mutex_unlock(&mutex);
+        retiree->kind->destroy(retiree->content);
+        free(retiree);
+    }
+}
+
 /* Gives 'object' the new 'content', if any, made from the 'n' bytes at 'data'.
  * Returns whether it had content before.  The caller must hold 'writer_mutex'
  * and a reference. */
@@ -137,7 +189,9 @@ evs_object_replace(struct evs_object *object, void *content,
     pthread_mutex_unlock(&mutex);
 
     evs_synchronize();
-    if (old) {
+    if (old && object->kind->tick) {
+        retire(object, old);
+    } else if (old) {
         object->kind->destroy(old);
     }
     return old != NULL;
@@ -155,6 +209,9 @@ evs_object_put(struct evs_scope *scope, const struct evs_kind *kind,
     pthread_mutex_lock(&writer_mutex);
     void *content = kind->compile(data, n, object->content, error);
     if (content) {
+        if (kind->bind) {
+            kind->bind(content, scope);
+        }
         evs_object_replace(object, content, data, n);
     }
     pthread_mutex_unlock(&writer_mutex);
@@ -187,7 +244,7 @@ evs_object_exists(struct evs_scope *scope, const struct evs_kind *kind,
     return exists;
 }
 
-/* Deletes every object in 'scope'. */
+/* Deletes every object in 'scope', whose timers must no longer be run. */
 void
 evs_scope_clear(struct evs_scope *scope)
 {
@@ -209,7 +266,35 @@ evs_scope_clear(struct evs_scope *scope)
         evs_object_replace(object, NULL, NULL, 0);
         evs_object_unref(object);
     }
+    drain_retirees(scope, NULL);
     pthread_mutex_unlock(&writer_mutex);
+}
+
+/* Runs the timers of the objects in 'scope', which send to 'outlet'.  Returns
+ * when, on the steady clock, the next is due.  For one thread only. */
+int64_t
+evs_scope_tick(struct evs_scope *scope, struct evs_outlet *outlet,
+               enum evs_tick tick)
+{
+    struct evs_worker *worker = evs_worker_enter();
+    int64_t deadline = drain_retirees(scope, outlet);
+
+    /* The list can change while it is unlocked, but an object with content
+     * stays in it until this batch ends. */
+    pthread_mutex_lock(&mutex);
+    for (struct evs_object *o = scope->objects; o; o = o->next) {
+        void *content = o->content;
+
+        if (content && o->kind->tick) {
+            pthread_mutex_unlock(&mutex);
+            int64_t next = o->kind->tick(content, outlet, tick);
+            deadline = next < deadline ? next : deadline;
+            pthread_mutex_lock(&mutex);
+        }
+    }
+    pthread_mutex_unlock(&mutex);
+    evs_worker_leave(worker);
+    return deadline;
 }
 
 /* The caller must hold 'mutex'. */
@@ -267,4 +352,21 @@ evs_object_report(struct evs_scope *scope, const struct evs_kind *kind,
     evs_worker_leave(worker);
     evs_object_unref(object);
     return content != NULL;
+}
+
+/* If there is an object under 'name' that can answer 'question', writes the
+ * answer as a JSON object and returns true. */
+bool
+evs_object_ask(struct evs_scope *scope, const struct evs_kind *kind,
+               const char *name, const char *question, FILE *out)
+{
+    struct evs_object *object = evs_object_ref(scope, kind, name);
+    struct evs_worker *worker = evs_worker_enter();
+    void *content = evs_object_content(object);
+    bool answered =
+        content && kind->answer && kind->answer(content, question, out);
+
+    evs_worker_leave(worker);
+    evs_object_unref(object);
+    return answered;
 }

@@ -20,7 +20,14 @@
 #define EVS_OBJECT_NAME_MAX 63
 #define EVS_OBJECT_SIZE_MAX (256u << 20)
 
+struct evs_outlet;
 struct evs_scope;
+
+enum evs_tick {
+    EVS_TICK_LIVE, /* Do what is due. */
+    EVS_TICK_CUT,  /* Send what is held, though more was to come. */
+    EVS_TICK_END,  /* Send what is held: the input has ended. */
+};
 
 struct evs_kind {
     const char *name;
@@ -36,6 +43,20 @@ struct evs_kind {
     /* Writes what there is to know of 'content' as members of a JSON object,
      * each after a comma, with at most 'limit' entries in a list. */
     void (*report)(void *content, size_t limit, FILE *);
+
+    /* The rest are optional. */
+
+    /* Lets 'content', which is about to go live, refer to other objects. */
+    void (*bind)(void *content, struct evs_scope *);
+
+    /* Writes a JSON object and returns true, if it can answer 'question'. */
+    bool (*answer)(void *content, const char *question, FILE *);
+
+    /* Runs timers, and returns when, on the steady clock, the next is due.
+     * Content that has been replaced gets EVS_TICK_CUT until it returns
+     * EVS_NEVER, and only then is destroyed.  This and 'answer' are called by
+     * one thread. */
+    int64_t (*tick)(void *content, struct evs_outlet *, enum evs_tick);
 };
 
 struct evs_object {
@@ -59,6 +80,7 @@ struct evs_scope *evs_scope_ref(struct evs_scope *);
 void evs_scope_unref(struct evs_scope *);
 void evs_scope_clear(struct evs_scope *);
 void evs_scope_report(struct evs_scope *, FILE *);
+int64_t evs_scope_tick(struct evs_scope *, struct evs_outlet *, enum evs_tick);
 
 bool evs_object_put(struct evs_scope *, const struct evs_kind *,
                     const char *name, const uint8_t *data, size_t n,
@@ -69,6 +91,8 @@ bool evs_object_exists(struct evs_scope *, const struct evs_kind *,
                        const char *name);
 bool evs_object_report(struct evs_scope *, const struct evs_kind *,
                        const char *name, size_t limit, FILE *);
+bool evs_object_ask(struct evs_scope *, const struct evs_kind *,
+                    const char *name, const char *question, FILE *);
 
 struct evs_object *evs_object_ref(struct evs_scope *, const struct evs_kind *,
                                   const char *name);

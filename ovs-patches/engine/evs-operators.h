@@ -16,9 +16,11 @@
     EVS_OPERATOR(evs_op_win_max)     \
     EVS_OPERATOR(evs_op_vpatch)      \
     EVS_OPERATOR(evs_op_vpatch_miss) \
-    EVS_OPERATOR(evs_op_vpatch_mark)
+    EVS_OPERATOR(evs_op_vpatch_mark) \
+    EVS_OPERATOR(evs_op_query)       \
+    EVS_OPERATOR(evs_op_query_out)
 
-#define EVS_KINDS EVS_KIND(evs_kind_patterns)
+#define EVS_KINDS EVS_KIND(evs_kind_patterns) EVS_KIND(evs_kind_program)
 
 #define EVS_OPERATOR(NAME) extern const struct evs_operator NAME;
 EVS_OPERATORS

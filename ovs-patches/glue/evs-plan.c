@@ -87,7 +87,7 @@ split(struct evs_plan *plan, size_t max)
             plan->tail_len = nl_attr_get_size(a);
         } else if (nl_attr_type(a) == OVS_ACTION_ATTR_EVS
                    && evs_odp_get_id(a) == instance->id
-                   && !instance->gate->op->judge_batch) {
+                   && instance->gate->op->judge) {
             plan->gates[plan->n_gates++] = instance->gate;
             plan->ordered_head |= is_ordered(instance);
             plan->tail = nl_attr_next(a);

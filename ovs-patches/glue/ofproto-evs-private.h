@@ -66,6 +66,14 @@ uint64_t evs_moment(void);
 bool evs_backer_is_current(const struct dpif_backer *, uint64_t moment);
 evs_command_func evs_command_sync;
 
+/* ofproto-evs-timer.c */
+void evs_timers_add_bridge(struct ofproto_dpif *);
+void evs_timers_forget_bridge(const struct ofproto_dpif *);
+void evs_timers_run(void);
+void evs_timers_wait(void);
+void evs_timers_exit(void);
+evs_command_func evs_command_replay;
+
 /* ofproto-evs-rule.c */
 void evs_rule_run(void);
 size_t evs_rule_get_instances(const struct rule *, struct evs_instance ***);

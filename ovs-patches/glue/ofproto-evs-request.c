@@ -22,6 +22,7 @@
 #define MAX_REPLY_PART 65000
 
 static evs_command_func command_hello;
+static evs_command_func command_object_ask;
 
 static const struct command {
     const char *name;
@@ -35,6 +36,8 @@ static const struct command {
     {"object/delete", evs_command_object_delete, true},
     {"object/list", evs_command_object_list, false},
     {"object/show", evs_command_object_show, false},
+    {"object/ask", command_object_ask, false},
+    {"replay", evs_command_replay, true},
 };
 
 /* Requests whose replies have to wait. */
@@ -50,6 +53,21 @@ command_hello(struct evs_request *request, FILE *out)
     fprintf(out, ",\"supported\":%s}",
             backer->rt_support.odp.evs ? "true" : "false");
     return NULL;
+}
+
+static char *
+command_object_ask(struct evs_request *request, FILE *out)
+{
+    const char *name = evs_request_get_string(request, "name");
+    const struct evs_kind *kind =
+        evs_kind_by_name(evs_request_get_string(request, "kind"));
+
+    return kind && evs_object_name_is_valid(name)
+                   && evs_object_ask(
+                       request->bridge->evs_scope, kind, name,
+                       evs_request_get_string(request, "question"), out)
+               ? NULL
+               : xstrdup("there is no object that can answer that");
 }
 
 /* Returns the member 'name' of 'request', or NULL. */

@@ -20,11 +20,13 @@ evs_bridge_construct(struct ofproto_dpif *bridge)
     evs_request_init_unixctl();
     evs_show_init_unixctl();
     bridge->evs_scope = evs_scope_create();
+    evs_timers_add_bridge(bridge);
 }
 
 void
 evs_bridge_destruct(struct ofproto_dpif *bridge)
 {
+    evs_timers_forget_bridge(bridge);
     evs_request_forget_bridge(bridge);
     evs_objects_forget_bridge(bridge);
     evs_scope_unref(bridge->evs_scope);
@@ -37,6 +39,7 @@ void
 evs_run(void)
 {
     evs_objects_run();
+    evs_timers_run();
     evs_request_run();
     evs_rule_run();
 }
@@ -46,6 +49,7 @@ void
 evs_wait(void)
 {
     evs_objects_wait();
+    evs_timers_wait();
 }
 
 /* Runs at a clean stop, while the bridges still have their ports. */
@@ -53,4 +57,5 @@ void
 evs_exit(void)
 {
     evs_objects_exit();
+    evs_timers_exit();
 }

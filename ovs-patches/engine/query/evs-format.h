@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+#ifndef EVS_FORMAT_H
+#define EVS_FORMAT_H 1
+
+/* The formats of events.
+ *
+ * To add one, define a "struct evs_format" and name it in evs-format.c and in
+ * ryu_app/queries/formats.py.  Any number of threads may use a format at once.
+ * It must not read outside a payload, but for the 8 bytes before it. */
+
+#include "evs-expr.h"
+
+struct evs_listener;
+struct evs_source;
+
+/* A column that a format reads from events. */
+struct evs_field {
+    enum evs_value_type type;
+    size_t position; /* Among those that its source declares. */
+    struct evs_string name;
+};
+
+enum evs_role {
+    EVS_ROLE_VALUE,
+    EVS_ROLE_KEY, /* In GROUP BY or PARTITION BY. */
+    EVS_ROLE_WINDOW_START,
+    EVS_ROLE_WINDOW_END,
+    EVS_ROLE_PARTIAL,
+    EVS_N_ROLES
+};
+
+#define EVS_MAX_OUTPUTS 64
+
+/* What a derived event holds. */
+struct evs_projection {
+    const struct evs_format *format;
+    const void *options;
+    size_t n;
+    struct evs_output {
+        const struct evs_expr *expr;
+        struct evs_string name;
+        enum evs_role role;
+    } * outputs;
+};
+
+/* A payload in the making. */
+struct evs_buffer {
+    uint8_t *next, *end;
+    bool overflowed;
+};
+
+/* How far a format has got in a batch of datagrams. */
+struct evs_cursor {
+    size_t packet;   /* The first that is not done with. */
+    size_t offset;   /* In its payload. */
+    size_t n_others; /* Datagrams and lines that are not events. */
+};
+
+struct evs_format {
+    const char *name;
+
+    /* Optional.  Reads the settings that follow the format's name, for a
+     * listener's or a projection's 'options'. */
+    const void *(*read_options)(struct evs_reader *);
+
+    /* Optional.  Checks a source's fields, and returns its 'plan'. */
+    const void *(*prepare)(const struct evs_source *, struct evs_reader *);
+
+    /* Appends records to 'run', which has none, for the events of its 'n'
+     * packets from 'cursor' on, until it has EVS_ROWS or there are no more.
+     * Bytes that are in no record stay in their datagram. */
+    void (*split)(const struct evs_listener *, struct evs_run *, size_t n,
+                  struct evs_cursor *);
+
+    /* Optional.  For each of 'rows', stores the fields of 'source' in the
+     * first columns of 'run'. */
+    void (*load)(const struct evs_source *, struct evs_run *, uint64_t rows);
+
+    /* Optional.  Writes the event with one of 'values' for each output.
+     * Returns false if the format has no way to say that. */
+    bool (*write)(const struct evs_projection *,
+                  const union evs_value values[], struct evs_buffer *);
+};
+
+const struct evs_format *evs_format_read(struct evs_reader *,
+                                         const void **options);
+
+/* Returns true if 'packet' is a whole UDP datagram. */
+EVS_INLINE bool
+evs_is_datagram(const struct evs_packet *packet)
+{
+    return packet->payload && packet->proto == IPPROTO_UDP
+           && !packet->fragment;
+}
+
+EVS_INLINE void
+evs_buffer_put(struct evs_buffer *buffer, const void *data, size_t n)
+{
+    if (EVS_LIKELY(n <= (size_t) (buffer->end - buffer->next))) {
+        memcpy(buffer->next, data, n);
+        buffer->next += n;
+    } else {
+        buffer->overflowed = true;
+    }
+}
+
+EVS_INLINE void
+evs_buffer_put_byte(struct evs_buffer *buffer, uint8_t byte)
+{
+    evs_buffer_put(buffer, &byte, 1);
+}
+
+EVS_INLINE void
+evs_buffer_put_string(struct evs_buffer *buffer, const char *s)
+{
+    evs_buffer_put(buffer, s, strlen(s));
+}
+
+void evs_buffer_put_number(struct evs_buffer *, struct evs_number);
+
+#endif /* evs-format.h */

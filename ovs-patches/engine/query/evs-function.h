@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+#ifndef EVS_FUNCTION_H
+#define EVS_FUNCTION_H 1
+
+/* Functions with state: aggregates, and those that are used with OVER.
+ *
+ * To add one, define a "struct evs_function" and name it in evs-function.c and
+ * in ryu_app/queries/functions.py.  Calls on one state never overlap. */
+
+#include "evs-expr.h"
+
+#define EVS_MAX_OPERANDS 2
+#define EVS_MAX_PARAMS 4
+
+/* A function at one place in a statement. */
+struct evs_call {
+    const struct evs_function *function;
+    const struct evs_expr *operands[EVS_MAX_OPERANDS];
+    size_t n_operands;
+    double params[EVS_MAX_PARAMS]; /* Constants; durations in nanoseconds. */
+    size_t n_params;
+
+    enum evs_value_type in;  /* The type of the first operand, if any. */
+    enum evs_value_type out; /* The type of the result. */
+    size_t size;             /* Of its state. */
+    size_t offset;           /* Of its state in a key's entry. */
+    size_t column;           /* Of its result. */
+};
+
+enum evs_function_flags {
+    EVS_FUNCTION_ANY_TYPE = 1 << 0,  /* The first operand may be a text. */
+    EVS_FUNCTION_SAME_TYPE = 1 << 1, /* The result has its type. */
+    EVS_FUNCTION_GIVES_TEXT = 1 << 2,
+    EVS_FUNCTION_NULLS = 1 << 3, /* It also takes rows where that is NULL. */
+};
+
+struct evs_function {
+    const char *name;
+    unsigned int flags;
+    uint8_t n_operands, n_params;
+    size_t size; /* Of a state, which starts out as zeros. */
+
+    /* Optional.  Checks the parameters, and may change the call's 'size'.
+     * Returns NULL, or what is wrong. */
+    const char *(*prepare)(struct evs_call *);
+
+    /* Takes in one row's operands.  Those that it does not have are junk. */
+    void (*add)(void *state, const struct evs_call *, const union evs_value *,
+                const union evs_value *, const struct evs_run *);
+
+    /* A text may point into 'state', or come from evs_run_alloc_text(). */
+    union evs_value (*result)(const void *state, const struct evs_call *,
+                              struct evs_run *);
+
+    /* Aggregates only.  Takes in 'other', whose rows came later. */
+    void (*merge)(void *state, const void *other, const struct evs_call *);
+
+    /* Optional.  Frees what 'state' points to. */
+    void (*destroy)(void *state, const struct evs_call *);
+};
+
+void evs_call_read(struct evs_call *, struct evs_reader *,
+                   const struct evs_schema *);
+
+#endif /* evs-function.h */
