@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from fastapi import APIRouter
 
-from ryu_app.api import patterns
+from ryu_app.api import patterns, queries
+from ryu_app.queries import service
 from ryu_app.state import pattern_sets
 from ryu_app.state.switch import Hook
 
@@ -29,4 +30,12 @@ class Extension(NamedTuple):
 
 EXTENSIONS: list[Extension] = [
     Extension("patterns", patterns.router, pattern_sets.MIGRATIONS, pattern_sets.restore),
+    Extension(
+        "queries",
+        queries.router,
+        service.MIGRATIONS,
+        prepare=service.restore_program,
+        ready=service.restore_flows,
+        hosts_moved=service.update_program,
+    ),
 ]

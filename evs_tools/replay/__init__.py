@@ -1,0 +1,126 @@
+"""Runs queries on recorded packets, in a real switch that needs no privileges."""
+
+import json
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from enum import IntEnum
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+from evs_tools import frames
+from evs_tools.build import Build
+from evs_tools.replay.capture import Reassembler
+from evs_tools.switch import DUMMY, Switch
+from ryu_app.queries import flows, linker
+from ryu_app.queries.compiler import Module
+from ryu_app.queries.declarations import Address
+from ryu_app.queries.formats import Format
+
+BRIDGE = "br0"
+IN, OUT = 1, 2  # OpenFlow ports.
+
+_RECORD = struct.Struct("!QII")
+_CHUNK = 20_000  # Packets in one command.
+_TARGET = b"\x0e\x59\0"  # Starts the MAC address of a stream's consumer; its number follows.
+
+
+class Clock(IntEnum):
+    ADVANCE = 0  # Time passes.
+    STEP = 1  # The wall clock is set, and no time passes.
+    START = 2  # It is set, and nothing came before.
+    END = 3  # Time passes, and nothing comes after.
+
+
+class Event(NamedTuple):
+    stream: str | None  # None if it went on its way.
+    payload: bytes
+    source: str
+    destination: str
+
+
+def control(switch: Switch, command: str, data: bytes = b"", **arguments: Any) -> Any:
+    """Runs one of the switch's control commands on BRIDGE, without a controller."""
+    (file := switch.rundir / "control.data").write_bytes(data)
+    request = json.dumps({"command": command, **arguments})
+    return json.loads(switch.appctl("evs/control", BRIDGE, request, file, timeout=None))
+
+
+def install(
+    switch: Switch, program: linker.Program, mac_of: linker.MacOf, others: Iterable[str]
+) -> None:
+    """Makes `program` live on BRIDGE, with the flows `others` beneath its own."""
+    control(switch, "object/put", program.image(0, mac_of), kind=linker.KIND, name=linker.NAME)
+    table = "\n".join([*map(str, flows.flows_of(program)), *others])
+    switch.ofctl("--bundle", "replace-flows", BRIDGE, "-", input=table)
+    switch.appctl("evs/sync", BRIDGE)
+
+
+class Replay:
+    """A switch that sends all that comes in at port IN to port OUT, on a clock that we set."""
+
+    def __init__(self, build: Build) -> None:
+        self.switch = Switch(build, args=DUMMY)
+        self._offset = frames.PCAP_HEADER_LEN
+        self._reassembler = Reassembler()
+        self._numbers: dict[Address, int] = {}
+        self._streams: dict[bytes, tuple[str, Format | None]] = {}
+        self._sources: dict[str, Format] = {}
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            switch = stack.enter_context(self.switch)
+            self.output = switch.rundir / "out.pcap"
+            settings = "type=dummy", "mtu_request=65535"
+            switch.add_bridge(BRIDGE, "fail_mode=secure")
+            switch.add_port(BRIDGE, f"p{IN}", IN, *settings)
+            switch.add_port(BRIDGE, f"p{OUT}", OUT, *settings, f"options:tx_pcap={self.output}")
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def _mac_of(self, address: Address) -> bytes:
+        return _TARGET + self._numbers.setdefault(address, len(self._numbers)).to_bytes(3)
+
+    def load(self, modules: Sequence[Module], others: Iterable[str] = ()) -> None:
+        """Makes `modules` the queries, and `others` the user's own flows."""
+        program = linker.Program(modules)
+        for module in reversed(modules):
+            for stream, format in reversed(module.formats().items()):
+                self._streams |= {self._mac_of(a): (stream.name, format) for a in stream.addresses}
+        self._sources = {str(a): each.first.format for a, each in program.listeners.items()}
+        install(self.switch, program, self._mac_of, [f"priority=0,actions={OUT}", *others])
+
+    def set_clock(self, time: int, how: Clock = Clock.ADVANCE) -> None:
+        """`time` is in nanoseconds since the epoch. Timers that are due then run."""
+        control(self.switch, "replay", _RECORD.pack(time, how, 0))
+
+    def feed(self, packets: Iterable[tuple[int, bytes]]) -> Iterator[Event]:
+        """Receives frames, each at its time, and yields what comes out."""
+        packets = iter(packets)
+        while chunk := list(islice(packets, _CHUNK)):
+            records = (_RECORD.pack(time, IN, len(frame)) + frame for time, frame in chunk)
+            control(self.switch, "replay", b"".join(records))
+            yield from self.collect()
+
+    def sent(self) -> list[bytes]:
+        """Returns the frames that have come out since the last call."""
+        with self.output.open("rb") as file:
+            file.seek(self._offset)
+            data = file.read()
+        self._offset += len(data)
+        return frames.unpack_records(data, 0)
+
+    def collect(self) -> list[Event]:
+        """Returns the events that have come out since the last call."""
+        events = []
+        for mac, source, destination, payload in self._reassembler.datagrams(self.sent()):
+            stream, format = self._streams.get(mac) or (None, self._sources.get(destination))
+            for each in format.events(payload) if format else [payload]:
+                events.append(Event(stream, each, source, destination))
+        return events
+
+    def counters(self) -> Any:
+        return control(self.switch, "object/show", kind=linker.KIND, name=linker.NAME, limit=2**31)

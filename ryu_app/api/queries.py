@@ -1,0 +1,71 @@
+"""The routes of queries."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from ryu_app.api.common import TheController, path_value, raw_body, reply
+from ryu_app.errors import BadInput, unknown
+from ryu_app.queries import report, service, syntax
+from ryu_app.rules import values
+
+router = APIRouter(prefix="/queries", tags=["queries"])
+
+Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$")]
+_FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
+
+
+@router.get("")
+def list_queries(controller: TheController) -> Response:
+    """The stored files of queries."""
+    return reply([report.summary(query) for query in service.stored(controller.store)])
+
+
+@router.put("/{name}", openapi_extra=_FILE)
+def put_query(
+    request: Request,
+    controller: TheController,
+    name: Name,
+    data: Annotated[bytes, raw_body(syntax.MAX_FILE)],
+    observe: Annotated[bool, Query(description="Only count what it would do")] = False,
+    dry_run: Annotated[bool, Query(description="Only check and explain it")] = False,
+    dpid: Annotated[str | None, Query(description="The switch; by default all")] = None,
+) -> Response:
+    """Add or atomically replace a file of queries. Unchanged statements keep their state."""
+    for key in request.query_params.keys() - (known := {"observe", "dry_run", "dpid"}):
+        raise unknown("parameter", key, known)
+    placement = service.EVERYWHERE if dpid is None else str(path_value("dpid", values.U64, dpid))
+    query = service.Query(name, syntax.decode(data), observe, placement)
+    if not query.module.sources:
+        raise BadInput("the file declares no source; to remove its queries, delete them")
+    if dry_run:
+        service.check(controller, query)
+        return reply(report.summary(query) | report.explain(query.module))
+    warnings = service.change(controller, name, query)
+    return reply(report.summary(query) | {"warnings": warnings}, 202 if warnings else 200)
+
+
+@router.get("/{name}")
+def get_query(controller: TheController, name: Name) -> Response:
+    """A file of queries, with the counters of its sources, streams and statements."""
+    return reply(report.status(service.find(controller.store, name), controller.switches()))
+
+
+@router.delete("/{name}")
+def delete_query(controller: TheController, name: Name) -> Response:
+    """Remove a file of queries. Its open windows are flushed."""
+    warnings = service.change(controller, name, None)
+    return reply({"warnings": warnings}, 202 if warnings else 200)
+
+
+@router.get("/{name}/streams/{stream}")
+def watch_stream(
+    controller: TheController,
+    name: Name,
+    stream: str,
+    cursor: Annotated[str, Query(pattern=r"^([0-9]{1,19}(\.[0-9]{1,19})*)?$")] = "",
+) -> Response:
+    """What has been sent to a stream since the reply that had `cursor`. Ask within 5 seconds."""
+    positions = [int(each) for each in cursor.split(".") if each]
+    query = service.find(controller.store, name)
+    return reply(report.watch(query, stream, controller.switches(), positions))

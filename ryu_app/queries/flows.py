@@ -1,0 +1,79 @@
+"""The flows that bring a program its packets."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from os_ken.ofproto import ofproto_v1_3 as ofp
+
+from ryu_app.openflow import wire
+from ryu_app.queries.linker import Listener, Program
+from ryu_app.rules.compiler import Mod
+from ryu_app.rules.match import compile_match
+
+OWNER = "queries"
+PRIORITY = 65534
+
+_QUERY, _QUERY_OUT = 9, 10  # Operators.
+
+# The top bit of reg15 marks the second lookup, and that of pkt_mark what the program sent.
+_FIRST_LOOKUP = {"reg15": "0/0x80000000"}
+_RECEIVED = _FIRST_LOOKUP | {"pkt_mark": "0/0x80000000"}
+_SENT = _FIRST_LOOKUP | {"pkt_mark": "0x80000000/0x80000000"}
+
+
+class Flow(NamedTuple):
+    """`match` is as in the REST API. As a string, a flow is as in ovs-ofctl."""
+
+    match: dict[str, Any]
+    action: str  # As in ovs-ofctl.
+    priority: int = PRIORITY
+
+    def __str__(self) -> str:
+        fields = ",".join(f"{name}={value}" for name, value in self.match.items())
+        fields = fields.replace("ipv6_nd_target", "nd_target")
+        return f"priority={self.priority},{fields},actions={self.action}"
+
+    def mod(self) -> Mod:
+        name, _, listener = self.action.partition(":")
+        instructions, actions = b"", []
+        if name != "drop":
+            operands = wire.pad(listener.encode() + b"\0") if listener else b""
+            operator = _QUERY if listener else _QUERY_OUT
+            head = wire.GATE.pack(
+                0xFFFF, wire.GATE.size + len(operands), wire.EVS_ID, 0, operator, 0
+            )
+            instructions = wire.action_list(ofp.OFPIT_APPLY_ACTIONS, head + operands)
+            actions = [{"type": name.upper(), **({"value": listener} if listener else {})}]
+        oxms, _ = compile_match(self.match)
+        body = wire.pack_flow_mod(wire.FlowHead(priority=self.priority), oxms, instructions)
+        match, shown = json.dumps(self.match), json.dumps(actions)
+        return Mod(ofp.OFPT_FLOW_MOD, body, match, shown, events=True, owner=OWNER)
+
+
+def _listening(listener: Listener) -> Iterator[Flow]:
+    ip, port = listener.address
+    if ip.version == 4:
+        to_host = {"dl_type": "0x0800", "nw_dst": str(ip)}
+        asking = {"dl_type": "0x0806", "arp_op": 1, "arp_tpa": str(ip)}
+    else:
+        to_host = {"dl_type": "0x86dd", "ipv6_dst": str(ip)}
+        asking = {
+            "dl_type": "0x86dd",
+            "nw_proto": 58,
+            "icmpv6_type": 135,
+            "ipv6_nd_target": str(ip),
+        }
+    action = f"query:{listener.address}"
+    yield Flow(_RECEIVED | to_host | {"nw_proto": 17, "udp_dst": port}, action)
+    if listener.virtual:
+        yield Flow(_RECEIVED | asking, action)
+        # No port has this address, so NORMAL would flood whatever else is sent to it.
+        yield Flow(_RECEIVED | {"dl_dst": listener.mac.hex(":")}, "drop", PRIORITY - 1)
+
+
+def flows_of(program: Program) -> list[Flow]:
+    flows = [flow for listener in program.listeners.values() for flow in _listening(listener)]
+    if flows:
+        flows.append(Flow(_SENT, "query_out"))
+    return list({str(flow.match): flow for flow in flows}.values())

@@ -1,0 +1,87 @@
+"""The functions that keep state. A new one is an entry in FUNCTIONS, and one in the engine."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from ryu_app.queries import terms
+from ryu_app.queries.code import Type
+from ryu_app.queries.terms import Op, Value
+
+# Operands, which come from each row, and then parameters, which are constants.
+Argument = Literal["any", "number", "constant", "duration"]
+
+
+class Function(NamedTuple):
+    """`check` and `memory` get the parameters, with durations in milliseconds."""
+
+    name: str  # In the engine.
+    usage: str
+    arguments: Sequence[Argument] = ()
+    defaults: Sequence[float] = ()  # Of the last arguments.
+    result: Type | None = None  # None for the type of the first operand.
+    aggregate: bool = False  # Its states can be merged, so it works in windows too.
+    check: Callable[[Sequence[float]], str | None] = lambda _: None
+    # How long a key has to be idle before forgetting it changes nothing, if it ever does.
+    memory: Callable[[Sequence[float]], float | None] = lambda _: None
+    finish: Callable[[Value], Value] = lambda value: value
+
+
+def _aggregate(name: str, operand: Argument, result: Type | None = None) -> Function:
+    return Function(name, "column", [operand], result=result, aggregate=True)
+
+
+def _deviation(variance: str) -> Function:
+    root = _aggregate(variance, "number", Type.FLOAT)
+    return root._replace(finish=lambda value: terms.operate(Op.SQRT, Type.FLOAT, value))
+
+
+def _hysteresis(name: str, result: Type) -> Function:
+    return Function(
+        name,
+        "column, low, high",
+        ["number", "constant", "constant"],
+        result=result,
+        check=lambda bounds: None if bounds[0] < bounds[1] else "low has to be less than high",
+    )
+
+
+COUNT_ALL = Function("row_number", "*", result=Type.INT, aggregate=True)
+
+FUNCTIONS = {
+    "count": _aggregate("count", "any", Type.INT),
+    "sum": _aggregate("sum", "number"),
+    "avg": _aggregate("avg", "number", Type.FLOAT),
+    "min": _aggregate("min", "any"),
+    "max": _aggregate("max", "any"),
+    "first": _aggregate("first", "any"),
+    "last": _aggregate("last", "any"),
+    "stddev": _deviation("var_samp"),
+    "stddev_samp": _deviation("var_samp"),
+    "stddev_pop": _deviation("var_pop"),
+    "var_samp": _aggregate("var_samp", "number", Type.FLOAT),
+    "var_pop": _aggregate("var_pop", "number", Type.FLOAT),
+    "row_number": Function("row_number", "", result=Type.INT),
+    "lag": Function("lag", "column", ["any"]),
+    "changed": Function(
+        "changed",
+        "column [, band [, heartbeat]]",
+        ["any", "constant", "duration"],
+        defaults=[0, 0],
+        result=Type.BOOL,
+        check=lambda given: None if given[0] >= 0 else "the band cannot be negative",
+        memory=lambda given: given[1] or None,
+    ),
+    "hysteresis": _hysteresis("hysteresis", Type.BOOL),
+    "crossed": _hysteresis("crossed", Type.INT),
+    "duplicate": Function(
+        "duplicate", "time", ["duration"], result=Type.BOOL, memory=lambda given: given[0]
+    ),
+    "rate_limit": Function(
+        "rate_limit",
+        "count, time",
+        ["constant", "duration"],
+        result=Type.BOOL,
+        check=lambda given: None if 1 <= given[0] <= 1e9 else "the count is from 1 to a billion",
+        memory=lambda given: given[1],
+    ),
+}
