@@ -31,7 +31,7 @@ from evs_tools.build import Variant, build
 def command(topo: str, custom: Path | None, controller: str, afxdp: bool, stock: bool) -> None:
     """Start a Mininet network of EVS switches, and its prompt. Needs root.
 
-    The node c0 reaches the REST API: try `c0 curl -s localhost:8080/stats/switches`."""
+    The node c0 reaches the REST API: try `c0 evs health`."""
     from evs_tools.testbeds.mininet import EVSNet
 
     # isort: split

@@ -133,13 +133,13 @@ topos = {"pair": Pair}
 
 def test_prompt_on_a_custom_topology(patched_build, tmp_path):
     (tmp_path / "pair.py").write_text(CUSTOM)
-    script = "left ping -c 1 -w 30 right\nc0 ss -ltn\nsh ovs-vsctl list-ports s5\n"
+    script = "left ping -c 1 -w 30 right\nc0 evs health && echo healthy=$?\nsh ovs-vsctl list-ports s5\n"
     script += "s5 tc class show dev s5-eth1\n"
     argv = (*EVS, "mininet", "--custom", tmp_path / "pair.py", "--topo", "pair,10")
     environment = os.environ | {"HOME": str(tmp_path), "EVS_CACHE": str(paths.cache_dir())}
     shown = process.run("sh", "-c", '"$@" 2>&1', "sh", *argv, input=script, env=environment)
     assert "bytes from 10.0.0.2" in shown
-    assert "127.0.0.1:8080" in shown
+    assert "healthy=0" in shown
     assert "rate 10Mbit" in shown
     assert "s5-eth1\ns5-eth2" in shown
 

@@ -16,7 +16,7 @@ from evs_tools.errors import EvsError
 from evs_tools.process import Arg
 from evs_tools.testbeds.hosts import Host, Job, Role
 
-MAX_FILE = 64 << 20  # A guest keeps its files in memory.
+MAX_FILE = 32 << 20  # A guest keeps its files in memory.
 
 _HEADER = struct.Struct("<IIiI")
 _Type = IntEnum("_Type", ["RUN", "PUT", "SIGNAL", "OUTPUT", "EXIT"], start=0)

@@ -16,7 +16,7 @@ from evs_tools.process import Arg
 from evs_tools.testbeds.base import off_polling_core
 from evs_tools.testbeds.guests.agent import Agent
 
-MEMORY_MB = 384
+MEMORY_MB = 256
 
 
 def program() -> str:

@@ -54,7 +54,6 @@ class GuestTestbed(Testbed):
             job.wait()
         for role in ROLES:
             self.switch.vsctl("wait-until", "Interface", role.name, "link_state=up")
-        self.switch.vsctl("init")  # Returns once the switch has caught up, and polls them all.
 
     def _dpdk_config(self) -> dict[str, str]:
         memory = "--in-memory" if self.machine.hugepages else "--no-huge --legacy-mem --no-shconf"
