@@ -133,8 +133,8 @@ topos = {"pair": Pair}
 
 def test_prompt_on_a_custom_topology(patched_build, tmp_path):
     (tmp_path / "pair.py").write_text(CUSTOM)
-    script = "left ping -c 1 -w 30 right\nc0 evs health && echo healthy=$?\nsh ovs-vsctl list-ports s5\n"
-    script += "s5 tc class show dev s5-eth1\n"
+    script = "left ping -c 1 -w 30 right\nc0 evs health && echo healthy=$?\n"
+    script += "sh ovs-vsctl list-ports s5\ns5 tc class show dev s5-eth1\n"
     argv = (*EVS, "mininet", "--custom", tmp_path / "pair.py", "--topo", "pair,10")
     environment = os.environ | {"HOME": str(tmp_path), "EVS_CACHE": str(paths.cache_dir())}
     shown = process.run("sh", "-c", '"$@" 2>&1', "sh", *argv, input=script, env=environment)
