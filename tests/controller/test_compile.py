@@ -1,5 +1,8 @@
 """Compiling rules, without a switch."""
 
+import contextlib
+import random
+
 import pytest
 from os_ken.lib import ofctl_v1_3
 from os_ken.ofproto import ofproto_v1_3 as ofp
@@ -7,6 +10,7 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 
 from ryu_app.errors import BadInput
 from ryu_app.openflow import wire
+from ryu_app.rules import actions, gates, match
 from ryu_app.rules.compiler import compile_flows
 from ryu_app.rules.program import HAIRPIN, program_of
 from tests.controller.rig import UDP, out, rule
@@ -30,9 +34,9 @@ def compiled(body):
     return compile_flows(body, ofp.OFPFC_ADD)[1][0]
 
 
-def words(match, actions, known=("10.1.1.1",)):
+def words(fields, steps, known=("10.1.1.1",)):
     """Returns what os-ken reads in the instructions, when only the `known` hosts are resolved."""
-    mod = compiled(rule(match, actions))
+    mod = compiled(rule(fields, steps))
     _, oxms, code = wire.unpack_flow_mod(mod.body)
     if mod.redirects:
         mac = bytes.fromhex("020000000009")
@@ -43,7 +47,7 @@ def words(match, actions, known=("10.1.1.1",)):
 
 
 @pytest.mark.parametrize(
-    ("match", "actions", "expected"),
+    ("fields", "steps", "expected"),
     [
         (TEMP, [], []),
         (TEMP, [MAX], ["GATE", "OUTPUT:NORMAL"]),
@@ -59,8 +63,8 @@ def words(match, actions, known=("10.1.1.1",)):
         (TEMP, [NORMAL, to("10.1.1.1")], ["OUTPUT:NORMAL", MAC, ip("10.1.1.1"), *EITHER_WAY]),
     ],
 )
-def test_what_a_rule_on_events_implies(match, actions, expected):
-    assert words(match, actions) == expected
+def test_what_a_rule_on_events_implies(fields, steps, expected):
+    assert words(fields, steps) == expected
 
 
 def test_a_window_is_one_gate_on_the_wire():
@@ -128,3 +132,54 @@ def test_bad_rules_are_refused_by_name(body, message):
     with pytest.raises(BadInput) as caught:
         compiled(body)
     assert message in str(caught.value)
+
+
+ODD_VALUES = [
+    0,
+    1,
+    17,
+    2048,
+    -1,
+    2**64,
+    10**400,
+    0.5,
+    1e300,
+    True,
+    None,
+    [],
+    {},
+    [{}],
+    "",
+    "/",
+    "1/",
+]
+ODD_VALUES += [
+    "1/1",
+    "\u00b2",
+    "1/\u00b2",
+    "\ud800",
+    "\0",
+    "1e999",
+    "ALL",
+    "base64",
+    "nw_dst",
+    "reg1",
+]
+ODD_VALUES += ["10.1.1.1", "10.0.0.0/8", "0.0.0.0", "fd00::1", "fe80::1%a", "02:00:00:00:00:01"]
+
+
+def test_any_value_under_any_key_is_compiled_or_refused():
+    rng, accepted = random.Random(1), 0
+    forms = list((actions.ACTIONS | actions.INSTRUCTIONS | gates.BY_TYPE).items())
+    fields = [*match.FIELDS, *match.OLD_NAMES]
+    for _ in range(30_000):
+        body = rule(rng.choice([{}, UDP, TEMP, TEMP | {"dl_type": 0x86DD}]))
+        if rng.random() < 0.4:
+            body["match"] = body["match"] | {rng.choice(fields): rng.choice(ODD_VALUES)}
+        else:
+            name, form = rng.choice(forms)
+            operands = {key: rng.choice(ODD_VALUES) for key in form.keys if rng.random() < 0.8}
+            body["actions"] = [{"type": name, **operands}, NORMAL]
+        with contextlib.suppress(BadInput):
+            accepted += bool(compiled(body))
+    assert accepted > 3000

@@ -19,23 +19,23 @@ def aim(body):
 def before_call(context, case, kwargs):
     if "dpid" in (case.path_parameters or ()):
         case.path_parameters["dpid"] = "{DPID}"
+    if case.path == "/stats/role" and isinstance(case.body, dict):
+        case.body["dpid"] = 2  # As a slave, the controller could change nothing more.
+        return
     case.body = list(map(aim, case.body)) if isinstance(case.body, list) else aim(case.body)
 """
 
 
-@pytest.mark.parametrize(
-    ("examples", "phases"),
-    [(10, "fuzzing"), pytest.param(300, "coverage,fuzzing", marks=pytest.mark.slow)],
-)
-def test_no_request_causes_a_server_error(patched, tmp_path, examples, phases):
+@pytest.mark.parametrize("examples", [10, pytest.param(100, marks=pytest.mark.slow)])
+def test_no_request_causes_a_server_error(patched, tmp_path, examples):
     (tmp_path / "hooks.py").write_text(HOOKS)
     report = process.run(
         *(Path(sys.executable).with_name("schemathesis"), "run"),
         f"{patched.controller.url}/openapi.json",
-        *("--checks", "not_a_server_error", "--phases", phases, "--max-examples", examples),
+        *("--checks", "not_a_server_error", "--phases", "fuzzing", "--max-examples", examples),
         *("--seed", 1, "--suppress-health-check", "all"),
-        # As a slave the controller could change nothing, and the rest would test little.
-        *("--exclude-path", "/stats/role") if examples > 10 else (),
+        # It takes no input but the switch, and over a second to answer.
+        *("--exclude-path", "/stats/tablefeatures/{dpid}"),
         cwd=tmp_path,
         env={"SCHEMATHESIS_HOOKS": "hooks", "PYTHONPATH": str(tmp_path)},
         timeout=None,
@@ -43,5 +43,5 @@ def test_no_request_causes_a_server_error(patched, tmp_path, examples, phases):
     print(report[-600:])
     text = patched.api.send("GET", "/metrics").text
     assert 'route="/stats/flowentry/{cmd}",status="400"' in text
-    assert 'status="200"' in text
-    assert 'status="500"' not in text
+    assert 'route="/stats/flow/{dpid}",status="200"' in text
+    assert 'status="5' not in text

@@ -1,5 +1,6 @@
 """The same requests to Ryu 4.34's ofctl_rest and to ours, on one switch."""
 
+import json
 import re
 
 import pytest
@@ -126,7 +127,8 @@ def timeless(value):
 
 def outcome(api, method, path, body=None):
     reply = api.send(method, f"/stats/{path}", json=body)
-    return reply.status_code, reply.is_success and reply.content and timeless(reply.json())
+    text = re.sub(r'"xreg(\d)"', lambda found: f'"field_{4194432 + int(found[1])}"', reply.text)
+    return reply.status_code, reply.is_success and text and timeless(json.loads(text))
 
 
 @pytest.fixture(scope="module", params=["stock_build", "patched_build"])
