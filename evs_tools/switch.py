@@ -1,6 +1,7 @@
 """A private Open vSwitch, which shares nothing with any other on the machine."""
 
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -76,7 +77,8 @@ class Switch:
         prefix = self.netns.prefix if self.netns else []
         self._vswitchd = self._daemon("ovs-vswitchd", prefix, "--disable-system", *self._args)
         self._await_control_socket("ovs-vswitchd", self._vswitchd)
-        self.vsctl("init")
+        # ovs-vsctl waits for ovs-vswitchd only after a change.
+        self.vsctl("set", "Open_vSwitch", ".", f"external_ids:started={time.monotonic_ns()}")
 
     def stop(self, kill: bool = False) -> None:
         """Stops ovs-vswitchd, with SIGKILL if `kill`. The database stays."""
