@@ -34,8 +34,8 @@ def command(run: Run, testbed: str, realtime: bool) -> Result:
     The source sends events to the broker's address at a steady rate. EVS redirects them to the
     sink; in the other set-ups the broker receives and resends them. Latency runs from when an
     event was due to be sent until the sink's process has it. In every set-up the hosts'
-    processes have real-time priority, unless --no-realtime is given; without it, the 99th
-    percentile measures whatever else the machine is doing.
+    processes have real-time priority, except in guests or with --no-realtime; without it, the
+    99th percentile measures whatever else the machine is doing.
 
     CPU use is that of the switch's and the broker's processes, where 100% is one core. A Linux
     bridge works in the time of whichever process sends, which is not counted. "Idle sleep" lets
