@@ -2,6 +2,7 @@
 
 import json
 import operator
+import os
 import re
 import socket
 import time
@@ -241,3 +242,22 @@ def test_a_thousand_replacements_under_load(patched_build):
     assert received == sent > 100_000
     assert unjudged == 0
     assert growth < 4096  # A set is 1,300 kB.
+
+
+@pytest.mark.slow
+def test_replacements_under_the_sanitizers(sanitized_build):
+    """LeakSanitizer finds what is too small to show in the size of the process."""
+    with Switch(sanitized_build, args=DUMMY, env={"ASAN_OPTIONS": "detect_leaks=1"}) as switch:
+        switch.env["ASAN_OPTIONS"] = "detect_leaks=0"  # For the command-line tools.
+        switch.add_bridge("br0", "fail_mode=secure")
+        switch.add_port("br0", "p1", 1, "type=dummy-pmd")
+        load(switch, "needle")
+        set_flows(switch, "actions=vpatch:s,drop")
+        for i in range(1000):
+            switch.appctl("netdev-dummy/receive", "p1", tcp(b"a needle", 8 * i).hex())
+            load(switch, f'needle\ncontent:"a"; content:"word{i}";')
+        process.wait_for(lambda: gate(switch)["passed"] == 1000, "every packet to pass")
+        switch.vsctl("del-br", "br0")
+        switch.appctl("exit", "--cleanup")
+        os.waitid(os.P_PID, switch.pid, os.WEXITED | os.WNOWAIT)
+        assert "Sanitizer" not in switch.log()
