@@ -38,14 +38,14 @@ walk(uint32_t next, const uint8_t *p)
     int work = 3;
 
     while (next) {
-        const struct vp_node *node = &vp->nodes[next];
+        const struct vp_node *node = vp_node_at(vp->nodes, next);
         uint64_t word = vp_load64(p + node->offset);
 
         work += 7;
         if ((word & node->mask) == node->value) {
             work += matches(node, p - node->anchor) ? match_worth : 12;
         }
-        next = node->next + (word >> node->shift & node->fan);
+        next = vp_next(node, word);
     }
     return work;
 }

@@ -8,7 +8,7 @@
 #define MAX_DEPTH 64
 #define NEAR 8 /* A split is first sought this near to the position. */
 
-/* Appends 'n' nodes that match nothing, and returns the first one's index. */
+/* Appends 'n' nodes that match nothing, and returns a link to the first. */
 static uint32_t
 reserve(struct vp_chains *c, size_t n)
 {
@@ -26,18 +26,18 @@ reserve(struct vp_chains *c, size_t n)
     for (size_t i = 0; i < n; i++) {
         c->nodes[c->n++] = (struct vp_node){.value = 1};
     }
-    return c->n - n;
+    return (c->n - n) * VP_LINK_STEP;
 }
 
 static uint32_t
 put(struct vp_chains *c, struct vp_node node)
 {
-    uint32_t index = reserve(c, 1);
+    uint32_t link = reserve(c, 1);
 
-    if (index) {
-        c->nodes[index] = node;
+    if (link) {
+        c->nodes[link / VP_LINK_STEP] = node;
     }
-    return index;
+    return link;
 }
 
 /* Returns the node that checks for 'e'.  Of a long pattern, it checks the end
@@ -156,7 +156,7 @@ partition(struct vp_entry *entries, size_t n, const struct vp_node *split,
 }
 
 /* Returns the first node, not yet stored, of a walk that checks for all of
- * 'entries' and then goes on to node 'tail'. */
+ * 'entries' and then follows the link 'tail'. */
 static struct vp_node /* NOLINTNEXTLINE(misc-no-recursion) */
 build(struct vp_chains *c, struct vp_entry *entries, size_t n, uint32_t tail,
       int depth)
@@ -164,7 +164,7 @@ build(struct vp_chains *c, struct vp_entry *entries, size_t n, uint32_t tail,
     struct vp_node split = {0};
 
     if (!n) {
-        return c->nodes[tail];
+        return *vp_node_at(c->nodes, tail);
     } else if (depth == MAX_DEPTH || !choose_split(entries, n, &split)) {
         while (--n) {
             tail = put(c, leaf(&entries[n], tail));
@@ -182,7 +182,7 @@ build(struct vp_chains *c, struct vp_entry *entries, size_t n, uint32_t tail,
         size_t count = partition(entries + done, n - done, &split, b);
         struct vp_node node = build(c, entries + done, count, tail, depth + 1);
 
-        c->nodes[split.next + b] = node;
+        c->nodes[split.next / VP_LINK_STEP + b] = node;
         done += count;
     }
     return split;

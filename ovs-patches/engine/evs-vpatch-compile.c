@@ -9,6 +9,7 @@
 #define FEW 64 /* The short filter stays selective with this many patterns. */
 #define COUNT_BITS 18
 #define N_GROUPS 8
+#define LAST_RESORT 1000 /* Outweighs any rarity. */
 
 struct compiler {
     struct evs_vpatch *vp;
@@ -104,6 +105,20 @@ window_bits(const struct evs_vpatch *vp, const struct evs_pattern *p,
     return bits;
 }
 
+/* Returns true if the 'n' bytes at 'p' repeat with 'period', in either case.  A
+ * text can then bring up their window again every 'period' bytes, so such a
+ * window is a last resort. */
+static bool
+repeats(const uint8_t *p, int n, int period)
+{
+    for (int i = period; i < n; i++) {
+        if ((p[i] ^ p[i - period]) & 0xdf) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Returns the best anchor for 'p' among 'first', 'first + stride', ...: rare,
  * and in a word of the filter that is still nearly empty. */
 static int
@@ -119,6 +134,7 @@ choose_long_anchor(const struct evs_vpatch *vp, const struct evs_pattern *p,
         int score =
             rarity[end] - rarity[start] + (rarity[a + 4] - rarity[a + 1]) / 2;
 
+        score -= repeats(p->bytes + a + 1, 3, 2) ? LAST_RESORT : 0;
         if (score > best_score) {
             uint32_t hash;
             uint32_t bits = window_bits(vp, p, a, &hash);
@@ -290,11 +306,18 @@ add_to_short_filter(struct evs_vpatch *vp, struct group groups[N_GROUPS],
 static int
 choose_short_anchor(const struct evs_pattern *p, const int rarity[])
 {
+    int best_score = INT32_MIN;
     int best = 0;
 
-    for (int a = 1; a + VP_SHORT_WIDTH <= p->len; a++) {
-        if (rarity[a + VP_SHORT_WIDTH] - rarity[a]
-            > rarity[best + VP_SHORT_WIDTH] - rarity[best]) {
+    for (int a = 0; a + VP_SHORT_WIDTH <= p->len; a++) {
+        int score = rarity[a + VP_SHORT_WIDTH] - rarity[a];
+
+        for (int period = 1; period < VP_SHORT_WIDTH; period++) {
+            score -=
+                repeats(p->bytes + a, VP_SHORT_WIDTH, period) * LAST_RESORT;
+        }
+        if (score > best_score) {
+            best_score = score;
             best = a;
         }
     }

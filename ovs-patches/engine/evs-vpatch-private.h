@@ -51,10 +51,10 @@
 /* One step of verification.  It loads the eight bytes at 'offset' from the
  * position.  If they equal 'value' under 'mask', then 'pattern' probably
  * starts 'anchor' bytes before the position (surely, if it has at most eight
- * bytes).  Either way the walk goes on to node 'next', unless that is 0.
+ * bytes).  Either way the walk follows the link 'next', unless that is 0.
  *
- * A node with a nonzero 'fan' matches nothing.  It adds a few bits of what it
- * loaded to 'next', which turns a long chain into a shallow tree. */
+ * A node with a nonzero 'fan' matches nothing.  It skips as many nodes as a
+ * few bits of what it loaded say, which turns a long chain into a shallow tree. */
 struct vp_node {
     uint64_t value;
     uint64_t mask;
@@ -66,6 +66,24 @@ struct vp_node {
     uint8_t shift;
     uint8_t fan;
 };
+
+/* A link names a node by its offset in 8-byte words, which addressing modes
+ * scale for free. */
+#define VP_LINK_STEP (sizeof(struct vp_node) / 8)
+
+VP_INLINE const struct vp_node *
+vp_node_at(const struct vp_node *nodes, size_t link)
+{
+    return (const void *) ((const uint64_t *) nodes + link);
+}
+
+/* Returns the link from 'node', given the 'word' that it loaded. */
+VP_INLINE uint32_t
+vp_next(const struct vp_node *node, uint64_t word)
+{
+    return node->next
+           + VP_LINK_STEP * ((uint8_t) (word >> node->shift) & node->fan);
+}
 
 /* Where a pattern is in 'bytes'.  If 'nocase', it is there in lower case. */
 struct vp_literal {
@@ -112,9 +130,11 @@ struct vp_span {
     uint32_t text;
 };
 
-/* A position in the buffer, in the high half, and the node that its walk has
- * reached, in the low half. */
-typedef uint64_t vp_step;
+/* A position in the buffer, and the node that its walk has reached. */
+struct vp_step {
+    uint32_t link;
+    uint32_t pos;
+};
 
 struct evs_vpatch_scratch {
     _Alignas(64) uint8_t buffer[VP_MARGIN + VP_CAPACITY + VP_MARGIN];
@@ -122,8 +142,8 @@ struct evs_vpatch_scratch {
     struct vp_span spans[VP_FILL / VP_GRANULE + 1];
     uint8_t passed[VP_BLOCK / 8 + 2 * VP_VECTOR]; /* A bit for each probe. */
     uint16_t positions[VP_BLOCK + 2 * VP_VECTOR];
-    vp_step steps[VP_BLOCK + 1];
-    vp_step likely[2 * VP_BLOCK + 1];
+    struct vp_step steps[VP_BLOCK + 1];
+    struct vp_step likely[2 * VP_BLOCK + 1];
     struct evs_match matches[2 * VP_BLOCK + 1];
     const struct evs_text *ahead, *end; /* Texts that are yet to be fetched. */
     uint8_t set_bits[256][8]; /* The indexes of each byte's 1-bits. */

@@ -37,6 +37,15 @@ struct vp_scan {
     void *aux;
 };
 
+/* 'volatile' keeps the compiler from joining the halves in a vector register,
+ * which is slower than two stores. */
+VP_INLINE void
+vp_set_step(volatile struct vp_step *step, uint32_t link, uint32_t pos)
+{
+    step->link = link;
+    step->pos = pos;
+}
+
 /* Reports those of the 'n' likely matches that lie within one text and, unless
  * they are known to be 'exact', equal their whole pattern. */
 VP_INLINE void
@@ -50,8 +59,8 @@ vp_report(const struct vp_scan *scan, size_t n, bool exact)
     struct evs_match *match = s->matches;
 
     for (size_t i = 0; i < n; i++) {
-        const struct vp_node *node = &nodes[(uint32_t) s->likely[i]];
-        int32_t start = (int32_t) (s->likely[i] >> 32) - node->anchor;
+        const struct vp_node *node = vp_node_at(nodes, s->likely[i].link);
+        int32_t start = (int32_t) s->likely[i].pos - node->anchor;
         uint32_t last = start + node->len - 1;
         const struct vp_span *span = &s->spans[s->owners[last / VP_GRANULE]];
         uint32_t offset = last - span->data;
@@ -85,16 +94,18 @@ vp_verify(const struct vp_scan *scan, size_t n, bool exact)
     while (n) {
         size_t n_left = 0;
 
-        for (size_t i = 0; i < n; i++) {
-            vp_step step = s->steps[i];
-            const struct vp_node *node = &nodes[(uint32_t) step];
-            uint64_t word = vp_load64(buffer + (step >> 32) + node->offset);
+#pragma GCC unroll 2
+        for (const struct vp_step *step = s->steps; step < s->steps + n;
+             step++) {
+            size_t pos = step->pos;
+            const struct vp_node *node = vp_node_at(nodes, step->link);
+            uint64_t word = vp_load64(buffer + pos + node->offset);
+            uint64_t wrong = (word & node->mask) ^ node->value;
+            uint32_t next = vp_next(node, word);
 
-            s->likely[n_likely] = step;
-            n_likely += (word & node->mask) == node->value;
-
-            uint32_t next = node->next + ((word >> node->shift) & node->fan);
-            s->steps[n_left] = step >> 32 << 32 | next;
+            s->likely[n_likely] = *step;
+            n_likely += !wrong;
+            vp_set_step(&s->steps[n_left], next, pos);
             n_left += next != 0;
         }
         n = n_left;
@@ -123,7 +134,7 @@ vp_scan_block(const struct vp_scan *scan, uint32_t base, size_t n)
             uint32_t hash = vp_hash(vp, block + pos);
             uint32_t node = vp->long_heads[hash >> vp->head_shift];
 
-            s->steps[n_steps] = (vp_step) (base + pos) << 32 | node;
+            vp_set_step(&s->steps[n_steps], node, base + pos);
             n_steps += node != 0;
         }
         vp_verify(scan, n_steps, false);
@@ -137,7 +148,7 @@ vp_scan_block(const struct vp_scan *scan, uint32_t base, size_t n)
             uint32_t pos = s->positions[i];
             uint32_t node = vp->short_heads[vp_load16(block + pos)];
 
-            s->steps[n_steps] = (vp_step) (base + pos) << 32 | node;
+            vp_set_step(&s->steps[n_steps], node, base + pos);
             n_steps += node != 0;
         }
         if (vp->longest_short <= 8) {
