@@ -100,6 +100,7 @@ evs_input_extract(struct evs_input *input, size_t i, size_t map_index,
     } else {
         evs_extract_packet(p, &input->packets[i]);
         evs_extract_fields(input->demand, &input->packets[i], own);
+        evs_count_fragment(&input->packets[i]);
         if (input->cache && evs_event_is_valid(&input->packets[i].event)) {
             input->cache->wanted = true;
         }

@@ -41,9 +41,15 @@ evs_extract_fields(unsigned int demand, struct evs_packet *packet,
             memcpy(&evs[EVS_TYPE_WORD], &event->type, sizeof event->type);
         }
         evs_extract_attrs(demand, event, evs);
-    } else if (packet->fragment && packet->proto == IPPROTO_UDP
-               && packet->payload
-               && evs_event_skip_tag(packet->payload, packet->payload_len)) {
+    }
+}
+
+/* Counts 'packet' if it is the first fragment of what would be an event. */
+void
+evs_count_fragment(const struct evs_packet *packet)
+{
+    if (packet->fragment && packet->proto == IPPROTO_UDP && packet->payload
+        && evs_event_skip_tag(packet->payload, packet->payload_len)) {
         COVERAGE_INC(evs_fragmented_event);
     }
 }

@@ -15,6 +15,7 @@ void evs_extract_attrs(unsigned int demand, struct evs_event *,
                        uint64_t evs[]);
 void evs_extract_fields(unsigned int demand, struct evs_packet *,
                         uint64_t evs[]);
+void evs_count_fragment(const struct evs_packet *);
 uint32_t evs_miniflow_append(struct miniflow *, const uint64_t evs[]);
 void evs_miniflow_extract(const struct dp_packet *, struct miniflow *);
 
