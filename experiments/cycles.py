@@ -65,7 +65,7 @@ def _other_payload(rng: random.Random) -> bytes:
 
 
 def _other_mix(rng: random.Random) -> bytes:
-    make = rng.choice([frames.udp, frames.tcp])
+    make: Callable[..., bytes] = frames.udp if rng.randrange(2) else frames.tcp
     return make(rng.randbytes(20), source=rng.randrange(1024, 1280), destination=443)
 
 

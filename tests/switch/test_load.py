@@ -37,19 +37,25 @@ class Replay:
 
     def __call__(self, flows, *captures, meanwhile=None):
         self.rig.set_flows(flows)
-        self.switch.appctl("evs/sync", BRIDGE)
         ports = range(1, 2 * len(captures), 2)
         total = sum(len(frames.unpack_records(capture)) for capture in captures)
-        outputs, inputs = [], []
-        for port, capture, core in zip(ports, captures, self.rig.cores, strict=False):
-            self._path(port).write_bytes(capture)
-            outputs += self.rig.port(port + 1, "net_pcap", f"tx_pcap={self._path(port + 1)}")
+        # A new port is polled before the bridge knows it, and loses those packets. So each starts
+        # with an empty capture, and reads the real one when a new setting restarts it.
+        additions, restarts = [], []
+        for port, core in zip(ports, self.rig.cores, strict=True):
+            self._path(port).write_bytes(frames.pcap([]))
             pinned = f"other_config:pmd-rxq-affinity=0:{core}"
-            inputs += self.rig.port(port, "net_pcap", f"rx_pcap={self._path(port)}", pinned)
-        self.switch.vsctl(*outputs)
-        self.switch.appctl("dpif-netdev/pmd-stats-clear")
+            additions += self.rig.port(port, "net_pcap", f"rx_pcap={self._path(port)}", pinned)
+            additions += self.rig.port(port + 1, "net_pcap", f"tx_pcap={self._path(port + 1)}")
+            restarts += ["--", "set", "Interface", f"p{port}", "options:n_rxq_desc=1024"]
+        self.switch.vsctl(*additions)
+        self.switch.appctl("evs/sync", BRIDGE)
+        for port, capture in zip(ports, captures, strict=True):
+            self._path(port).unlink()
+            self._path(port).write_bytes(capture)
+
         with _repeating(meanwhile):
-            self.switch.vsctl(*inputs)
+            self.switch.vsctl(*restarts)
             wait_for(lambda: self._received() == total, "the captures to be read")
         self.flows = re.findall(".*actions:.*", self.switch.appctl("dpctl/dump-flows"))
         for port in [*ports, *(port + 1 for port in ports)]:
