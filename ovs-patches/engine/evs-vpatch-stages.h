@@ -61,21 +61,24 @@ vp_report(const struct vp_scan *scan, size_t n, bool exact)
     for (size_t i = 0; i < n; i++) {
         const struct vp_node *node = vp_node_at(nodes, s->likely[i].link);
         int32_t start = (int32_t) s->likely[i].pos - node->anchor;
-        uint32_t last = start + node->len - 1;
-        const struct vp_span *span = &s->spans[s->owners[last / VP_GRANULE]];
-        uint32_t offset = last - span->data;
-        bool ok = (start >= span->first) & (offset < span->len);
 
         if (!exact && node->len > 8) {
             struct vp_literal literal = literals[node->pattern];
 
-            ok &= vp_equal(buffer + start, bytes + literal.start, node->len,
-                           literal.nocase);
+            if (!vp_equal(buffer + start, bytes + literal.start, node->len,
+                          literal.nocase)) {
+                continue;
+            }
         }
+
+        uint32_t last = start + node->len - 1;
+        const struct vp_span *span = &s->spans[s->owners[last / VP_GRANULE]];
+        uint32_t offset = last - span->data;
+
         match->pattern = node->pattern;
         match->text = span->text;
         match->end = offset + 1;
-        match += ok;
+        match += (start >= span->first) & (offset < span->len);
     }
     if (match != s->matches) {
         scan->cb(s->matches, match - s->matches, scan->aux);
