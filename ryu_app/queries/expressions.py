@@ -16,6 +16,7 @@ from ryu_app.rules import vpatch
 
 MAX_DEPTH = 32
 MAX_STEPS = 100_000
+MAX_VALUE = 5000  # Parts of its code.
 MAX_LIST = 1_000_000
 MAX_PATTERN = 1024
 
@@ -86,13 +87,19 @@ class Scope:
             return self.column(node)
         if node.kind in ("duration", "events"):
             raise mistake(node.at, "a unit cannot be here; write a plain number")
+        compile: Callable[[Node], Value] = (
+            self._truth if node.kind in _CONDITIONS else getattr(self, f"_{node.kind}")
+        )
         with self._entering(node):
-            if node.kind in _CONDITIONS:
-                no, yes, unknown = terms.literal(False), terms.literal(True), terms.null(Type.BOOL)
-                rest = terms.operate(Op.CASE, Type.BOOL, self.predicate(node, True), no, unknown)
-                return terms.operate(Op.CASE, Type.BOOL, self.predicate(node), yes, rest)
-            compile: Callable[[Node], Value] = getattr(self, f"_{node.kind}")
-            return compile(node)
+            value = compile(node)
+        if len(value.code) > MAX_VALUE:
+            raise mistake(node.at, "this value is too large; simplify it")
+        return value
+
+    def _truth(self, node: Node) -> Value:
+        no, yes, unknown = terms.literal(False), terms.literal(True), terms.null(Type.BOOL)
+        rest = terms.operate(Op.CASE, Type.BOOL, self.predicate(node, True), no, unknown)
+        return terms.operate(Op.CASE, Type.BOOL, self.predicate(node), yes, rest)
 
     def number(self, node: Node) -> Value:
         value = self.value(node)

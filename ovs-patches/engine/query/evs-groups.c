@@ -23,7 +23,6 @@ evs_grouping_read(struct evs_grouping *g, struct evs_reader *r,
 {
     g->max_keys = evs_read_uint(r, EVS_TABLE_MAX);
     g->idle = evs_read_duration(r);
-    g->keeps_keys = summarizes;
     g->own_offset = sizeof(struct evs_key) + (g->idle ? sizeof(int64_t) : 0);
     g->entry_size = g->own_offset + (own_size + 7) / 8 * 8;
 
@@ -208,7 +207,7 @@ insert(struct evs_groups *groups, const struct evs_grouping *g,
 {
     if (groups->table.n == groups->table.max
         || (g->idle && !alarms_reserve(groups))
-        || (g->keeps_keys && !evs_key_keep(&key, g, columns, row))) {
+        || !evs_key_keep(&key, g, columns, row)) {
         return NULL;
     }
 

@@ -28,8 +28,7 @@ struct evs_grouping {
     size_t own_offset;
     size_t entry_size;
 
-    bool keeps_keys;   /* The keys are columns of the results... */
-    size_t key_column; /* ...starting with this one. */
+    size_t key_column; /* The first key's, if the stage summarizes. */
 };
 
 struct evs_groups {

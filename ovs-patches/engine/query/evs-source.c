@@ -143,7 +143,7 @@ evs_source_load(const struct evs_source *source, struct evs_run *run,
                 size_t len = record->end - record->start;
 
                 /* The same line ends differently as a datagram's last. */
-                while (len && record->type.data
+                while (len && record->fields
                        && (record->start[len - 1] == '\n'
                            || record->start[len - 1] == '\r')) {
                     len--;
