@@ -107,7 +107,7 @@ class Rig:
                 _install(self.testbed.switch, case.rules)
             elif self.setup.decider == "evntbroker":
                 broker = stack.enter_context(_broker(self.testbed, case.rules))
-            start, cpu_before = time.monotonic(), sum(map(_cpu_seconds, self.pids))
+            start, cpu_before = time.monotonic(), sum(map(cpu_seconds, self.pids))
             delivery = traffic.stream(
                 self.testbed,
                 rows,
@@ -118,7 +118,7 @@ class Rig:
                 keep=case.stateful,
                 nats=self.setup.decider == "nats",
             )
-            cores = (sum(map(_cpu_seconds, self.pids)) - cpu_before) / (time.monotonic() - start)
+            cores = (sum(map(cpu_seconds, self.pids)) - cpu_before) / (time.monotonic() - start)
 
         filtered = 0
         if broker:
@@ -189,7 +189,7 @@ def _nats_server(testbed: Testbed) -> Iterator[int]:
             yield child.pid
 
 
-def _cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int) -> float:
     clock = ctypes.c_int()
     if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise EvsError(f"process {pid} has died")
