@@ -45,7 +45,7 @@ class Rig:
     def apply(self, text, head=HEAD, flows=(), observes=False):
         self.module = compile_module("test", head + text, observes)
         self.replay.load([self.module], flows)
-        self.advance(0)
+        self.settle()
 
     def _keep(self, events):
         for event in events:
@@ -56,8 +56,12 @@ class Rig:
         self._keep(self.replay.collect())
         return self
 
+    def settle(self, how=Clock.ADVANCE):
+        """Collects what is due, with no time passing."""
+        return self.advance(-EPOCH, how)
+
     def end(self):
-        return self.advance(0, Clock.END)
+        return self.settle(Clock.END)
 
     def feed(self, timed_frames):
         """Receives the frames one at a time."""
@@ -71,7 +75,7 @@ class Rig:
             packets = [each.hex() for _, each in group]
             for at in range(0, len(packets), 32):
                 self.switch.appctl("netdev-dummy/receive", f"p{IN}", *packets[at : at + 32])
-        return self.advance(0)
+        return self.settle()
 
     def send(self, *events, at=0, **addresses):
         return self.feed_batches((at, frame(event, **addresses)) for event in events)
