@@ -116,15 +116,87 @@ decimal_parse(struct decimal *d, const uint8_t *p, const uint8_t *end)
     return any_digit && p == end;
 }
 
+/* Returns the double nearest to 'mantissa' / 10**'n', where 'n' <= 19. */
+static double
+divide_by_power_of_ten(uint64_t mantissa, size_t n)
+{
+    if (!n) {
+        return (double) mantissa;
+    } else if (mantissa <= UINT64_C(1) << 53) {
+        /* Both operands are exact, so the quotient is rounded correctly. */
+        return (double) (int64_t) mantissa / evs_powers_of_ten[n];
+    }
+
+    /* Get 62 or 63 bits of the quotient.  If more follow, set the last, which
+     * is too low to do more than break a tie. */
+    uint64_t divisor = (uint64_t) evs_powers_of_ten[n];
+    int shift = 62 + __builtin_clzll(mantissa) - __builtin_clzll(divisor);
+    __uint128_t dividend = (__uint128_t) mantissa << shift;
+    uint64_t quotient = dividend / divisor;
+    quotient |= (uint64_t) dividend != quotient * divisor;
+
+    uint64_t scale_bits = (uint64_t) (1023 - shift) << 52;
+    double scale;
+    memcpy(&scale, &scale_bits, sizeof scale);
+    return (double) (int64_t) quotient * scale;
+}
+
+/* Appends the digits from 'p' on to '*mantissa', and returns their end. */
+static inline const uint8_t *
+pull_digits(const uint8_t *p, const uint8_t *end, uint64_t *mantissa)
+{
+    uint64_t word;
+
+    for (; end - p >= 8
+           && evs_are_digits(word = evs_get_le64(p) ^ EVS_BYTES('0'));
+         p += 8) {
+        *mantissa = *mantissa * 100000000 + evs_join_digits(word);
+    }
+    for (; p < end && is_digit(*p); p++) {
+        *mantissa = *mantissa * 10 + (*p - '0');
+    }
+    return p;
+}
+
+/* Parses what programs print most: up to 19 digits with no exponent, and a
+ * value below 2**53.  Returns false for anything else. */
+static bool
+parse_plain(const uint8_t *p, const uint8_t *end, struct evs_number *x)
+{
+    bool negative = pull_sign(&p, end);
+    const uint8_t *start = p;
+    uint64_t mantissa = 0;
+    size_t n_decimals = 0;
+
+    p = pull_digits(p, end, &mantissa);
+    size_t n_digits = p - start;
+    if (p < end && *p == '.') {
+        start = p + 1;
+        p = pull_digits(start, end, &mantissa);
+        n_decimals = p - start;
+        n_digits += n_decimals;
+    }
+    if (p != end || !n_digits || n_digits > 19) {
+        return false;
+    }
+
+    double value = divide_by_power_of_ten(mantissa, n_decimals);
+    *x = (struct evs_number){negative ? 0 - value : value, 0};
+    return value < 0x1p53;
+}
+
 /* Parses the 'n' bytes at 's' as a decimal number with optional sign, fraction
  * and exponent.  The result is absent if they are anything else, and infinite
  * if the number is too large for a double. */
 struct evs_number
 evs_number_parse(const uint8_t *s, size_t n)
 {
+    struct evs_number x;
     struct decimal d;
 
-    if (!decimal_parse(&d, s, s + n)) {
+    if (parse_plain(s, s + n, &x)) {
+        return x;
+    } else if (!decimal_parse(&d, s, s + n)) {
         return EVS_ABSENT;
     } else if (!d.n_digits) {
         return evs_number_from_int(0);
@@ -144,10 +216,8 @@ evs_number_parse(const uint8_t *s, size_t n)
     }
 
     double value;
-    if (d.exponent < 0 && d.exponent >= -22 && d.n_digits <= 19
-        && mantissa <= UINT64_C(1) << 53) {
-        /* Both operands are exact, so the quotient is rounded correctly. */
-        value = (double) mantissa / evs_powers_of_ten[-d.exponent];
+    if (d.exponent < 0 && d.exponent >= -19 && d.n_digits <= 19) {
+        value = divide_by_power_of_ten(mantissa, -d.exponent);
     } else {
         /* With no decimal point, the locale cannot matter. */
         snprintf(&d.digits[d.n_digits], sizeof d.digits - d.n_digits,

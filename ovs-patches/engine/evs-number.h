@@ -66,6 +66,23 @@ evs_number_ge(struct evs_number a, struct evs_number b)
 /* Exact powers of ten. */
 extern const double evs_powers_of_ten[23];
 
+/* Returns whether each byte of 'word' is from 0 to 9. */
+EVS_INLINE bool
+evs_are_digits(uint64_t word)
+{
+    return !((word | (word + EVS_BYTES(0x76))) & EVS_BYTES(0x80));
+}
+
+/* Returns the number whose digits are the bytes of 'word', the last on top. */
+EVS_INLINE uint64_t
+evs_join_digits(uint64_t word)
+{
+    /* Merge neighbors into pairs, then fours, then all eight. */
+    word = (word * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
+    word = (word * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
+    return word * (1 + (UINT64_C(10000) << 32)) >> 32;
+}
+
 /* Parses the top 'width' bytes of the little-endian 'word', where 1 <= 'width'
  * <= 8, into '*x', with no branch that depends on the digits.  Returns false
  * unless they are digits with at most one point.  'negative' is 0 or 1. */
@@ -84,17 +101,11 @@ evs_number_from_word(uint64_t word, size_t width, uint64_t negative,
         7 - (unsigned int) __builtin_ctzll(points | UINT64_C(1) << 63) / 8;
 
     word ^= (word ^ word << 8) & moved;
-    if (EVS_UNLIKELY((word | (word + EVS_BYTES(0x76))) & EVS_BYTES(0x80)
-                     || width == has_point)) {
+    if (EVS_UNLIKELY(!evs_are_digits(word) || width == has_point)) {
         return false;
     }
 
-    /* Merge neighbors into pairs, then fours, then all eight. */
-    word = (word * (1 + (10 << 8)) >> 8) & 0x00ff00ff00ff00ff;
-    word = (word * (1 + (100 << 16)) >> 16) & 0x0000ffff0000ffff;
-    word = word * (1 + (UINT64_C(10000) << 32)) >> 32;
-
-    int64_t digits = (word ^ -negative) + negative;
+    int64_t digits = (evs_join_digits(word) ^ -negative) + negative;
     *x = (struct evs_number){(double) digits / evs_powers_of_ten[n_decimals],
                              0};
     return true;

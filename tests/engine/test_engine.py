@@ -2,7 +2,9 @@
 
 import json
 import math
+import random
 import subprocess
+from decimal import Context, Decimal
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,16 @@ def type_text(name):
 @example(b"1.00000000000000011102230246251565404236316680908203125" + b"0" * 900 + b"1")
 def test_numbers(call, text):
     assert same(call("number", text), model.value(text.decode()))
+
+
+def test_long_decimals_are_rounded_correctly(call):
+    rng = random.Random(1)
+    for _ in range(5000):
+        # Halfway between two doubles, to 16 to 19 digits.
+        low = rng.uniform(1, 10) * 10 ** rng.randrange(-3, 17)
+        middle = (Decimal(low) + Decimal(math.nextafter(low, math.inf))) / 2
+        text = f"{Context(prec=rng.randrange(16, 20)).plus(middle):f}"
+        assert same(call("number", text.encode()), model.value(text)), text
 
 
 @many
