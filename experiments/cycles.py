@@ -1,8 +1,9 @@
 """Cycles per packet on the DPDK datapath, beside stock Open vSwitch."""
 
 import random
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import click
 
@@ -34,18 +35,26 @@ def _reading(rng: random.Random) -> str:
     return f"{rng.uniform(-100, 1000):.{rng.randrange(3)}f}"
 
 
+def _plain(_: random.Random, event: str, source: int = 1000, v6: bool = False) -> bytes:
+    return frames.udp(f"{event},".ljust(EVENT_LEN, "7").encode(), source, EVENT_PORT, v6)
+
+
+def _bare(_: random.Random, event: str) -> bytes:
+    return frames.udp(f"{event.rpartition(',')[0]}\n".encode(), destination=EVENT_PORT)
+
+
 def _events(
     name: str,
     n_types: int,
     gate: str,
     value: Callable[[random.Random], str] = _reading,
     prefix: str = "T",
+    frame: Callable[[random.Random, str], bytes] = _plain,
 ) -> Case:
     """One rule for each type, each with an operand of its own in place of "{}"."""
 
     def packet(rng: random.Random) -> bytes:
-        event = f"EVNT,{prefix}{rng.randrange(n_types)},{value(rng)},{_reading(rng)},"
-        return frames.udp(event.ljust(EVENT_LEN, "7").encode(), destination=EVENT_PORT)
+        return frame(rng, f"EVNT,{prefix}{rng.randrange(n_types)},{value(rng)},{_reading(rng)}")
 
     rules = [
         f"{MATCH},e_type={prefix}{i},actions={gate.format(f'{i:03}')}{REDIRECT}"
@@ -87,11 +96,32 @@ def _cases() -> list[Case]:
             _events("mov_max, few pass", n, "mov_max:20.{},"),
             _events("mov_max, all equal and pass", n, "mov_max:20.{},", lambda _: "81.5"),
         ]
-    return [*cases, _events("set_max, long names", 1000, "set_max:2000.{},", prefix="floor.temp")]
+    return [*cases, *_other_shapes()]
+
+
+def _other_shapes() -> list[Case]:
+    """Events that are less like those that the datapath is tuned for."""
+    gate = "set_max:2000.{},"
+    ipv6 = _events("IPv6", 1, gate, frame=lambda rng, event: _plain(rng, event, v6=True))
+    by_value = _events("match on attr1", 1, "", lambda rng: f"{rng.randrange(1000) / 10}")
+
+    def over_ipv6(flows: list[str]) -> list[str]:
+        redirect = "set_field:fd00::9->ipv6_dst"
+        flows = [flow.replace("udp,nw_dst=10.0.0.2", "udp6") for flow in flows]
+        return [flow.replace("mod_nw_dst:10.1.1.1", redirect) for flow in flows]
+
+    return [
+        _events("long names", 1000, gate, prefix="floor.temp"),
+        _events("no tail, a newline", 1, gate, frame=_bare),
+        _events("17 digits", 1, gate, lambda rng: repr(rng.uniform(0, 100))),
+        _events("2,000 senders", 1, gate, frame=lambda r, e: _plain(r, e, r.randrange(2000))),
+        replace(ipv6, stock=over_ipv6(ipv6.stock), evs=over_ipv6(ipv6.evs)),
+        replace(by_value, evs=[f"{MATCH},e_type=T0,e_attr1=80,actions=drop", NEXT_RULE]),
+    ]
 
 
 @experiment("Cycles per packet")
-@click.option("--only", default="", metavar="TEXT", help="Run the cases whose names hold TEXT.")
+@click.option("--only", default="", metavar="REGEX", help="Run the cases whose names match.")
 def command(run: Run, only: str) -> Result:
     """Cycles per packet on the DPDK datapath, against stock Open vSwitch.
 
@@ -100,9 +130,9 @@ def command(run: Run, only: str) -> Result:
     of a twentieth of a second or more. For events, the stock switch redirects every packet, and
     EVS has one rule for each type. Types come in random order, and values vary in sign, digits and
     decimals. Cycles are those of pmd-stats-show, and include the ports' own work."""
-    cases = [case for case in _cases() if only in case.name]
+    cases = [case for case in _cases() if re.search(only, case.name)]
     if not cases:
-        raise click.BadParameter(f"no case's name holds {only!r}", param_hint="--only")
+        raise click.BadParameter(f"no case's name matches {only!r}", param_hint="--only")
     builds = build(Variant.STOCK), build(Variant.PATCHED)
     samples: list[Sample] = []
     for round_, _ in run.rounds([None], quick=1, full=5):

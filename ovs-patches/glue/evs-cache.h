@@ -49,7 +49,9 @@ struct evs_cache {
     uint64_t generation; /* When 'epoch' began. */
     const void *owner;   /* Whose flows these are. */
     uint16_t epoch;      /* Entries of other epochs are invalid. */
-    bool wanted;         /* The last batch had events. */
+
+    /* By input port, modulo the size: whether its last batch had events. */
+    bool wanted[64];
 };
 
 /* A batch's way through the cache.  Arrays and bitmaps go by packet. */

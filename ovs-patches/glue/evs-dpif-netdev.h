@@ -17,6 +17,7 @@ struct evs_input {
     struct evs_worker *worker;
     unsigned int demand;     /* If 0, the batch takes the stock path. */
     struct evs_cache *cache; /* NULL if it does not apply. */
+    bool *wanted;            /* Its flag for the input port. */
 
     /* By position in the batch. */
     struct evs_cache_batch cached;
@@ -42,10 +43,13 @@ evs_input_start(struct evs_input *input, struct dp_netdev_pmd_thread *pmd,
     if (input->demand && !md_is_valid && pmd->ctx.emc_insert_min
         && !netdev_is_flow_api_enabled()) {
         input->cache = evs_cache_get(input->worker, pmd);
-        if (input->cache->wanted) {
+        input->wanted =
+            &input->cache->wanted[odp_to_u32(port_no)
+                                  % ARRAY_SIZE(input->cache->wanted)];
+        if (*input->wanted) {
             evs_cache_lookup(input->cache, input->demand, packets, port_no,
                              input->packets, &input->cached);
-            input->cache->wanted = input->cached.keyed;
+            *input->wanted = input->cached.keyed;
         }
     }
 }
@@ -102,7 +106,7 @@ evs_input_extract(struct evs_input *input, size_t i, size_t map_index,
         evs_extract_fields(input->demand, &input->packets[i], own);
         evs_count_fragment(&input->packets[i]);
         if (input->cache && evs_event_is_valid(&input->packets[i].event)) {
-            input->cache->wanted = true;
+            *input->wanted = true;
         }
     }
     input->extracted |= 1u << map_index;

@@ -150,14 +150,14 @@ job_submit(struct job *job, struct evs_request *request)
 void
 evs_objects_run(void)
 {
-    struct ovs_list jobs;
-    struct job *job;
+    struct ovs_list *node;
 
     if (!started || !latch_poll(&done_latch)) {
         return;
     }
-    guarded_list_pop_all(&done, &jobs);
-    LIST_FOR_EACH_POP (job, node, &jobs) {
+    while ((node = guarded_list_pop_front(&done))) {
+        struct job *job = CONTAINER_OF(node, struct job, node);
+
         if (job->request) {
             job->request->aux = NULL;
             if (job->error.length) {
