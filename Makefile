@@ -3,7 +3,7 @@
 PYTHON = /usr/bin/python3
 BIN = .venv/bin
 
-.PHONY: build demo test test-ryu test-slow lint clean packages test-packages
+.PHONY: build demo test test-ovs test-ryu test-slow lint clean packages test-packages
 .NOTPARALLEL:
 
 # Installs what is missing and builds the switch.  Leaves .venv/bin/evs.
@@ -19,7 +19,7 @@ test: test-packages build
 	$(BIN)/evs build --stock
 	scripts/as-root $(BIN)/pytest $(ARGS)
 
-test-ryu test-slow: test-%: test-packages build
+test-ovs test-ryu test-slow: test-%: test-packages build
 	scripts/as-root $(BIN)/pytest -m $* $(ARGS)
 
 lint: packages .venv/.installed
