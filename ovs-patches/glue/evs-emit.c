@@ -13,6 +13,8 @@ COVERAGE_DEFINE(evs_emitted);
 /* For a VLAN tag or a tunnel's headers. */
 #define HEADROOM 128
 
+#define MAX_POOLED (8 * NETDEV_MAX_BURST)
+
 const struct evs_reentry evs_reentry = {
     .nla = {.nla_len = sizeof evs_reentry, .nla_type = OVS_ACTION_ATTR_RECIRC},
 };
@@ -84,11 +86,37 @@ emitter_divert(struct evs_outlet *outlet, size_t i, uint32_t route)
     return dp_packet_data(p);
 }
 
+/* Returns an empty packet with room for 'size' bytes.  If packet 'i' is in a
+ * DPDK buffer then so is this one, as a rule, which spares the port a copy.  A
+ * wide fan-out must not drain the pool that the port receives into. */
+static struct dp_packet *
+emitter_alloc(const struct evs_emitter *e OVS_UNUSED, size_t size,
+              size_t i OVS_UNUSED)
+{
+#ifdef DPDK_NETDEV
+    if (i != EVS_NO_PACKET && e->batch[i]->source == DPBUF_DPDK
+        && e->n < MAX_POOLED) {
+        struct rte_mbuf *mbuf = rte_pktmbuf_alloc(e->batch[i]->mbuf.pool);
+
+        if (mbuf && size <= rte_pktmbuf_tailroom(mbuf)) {
+            struct dp_packet *p = CONTAINER_OF(mbuf, struct dp_packet, mbuf);
+
+            dp_packet_reset_offsets(p);
+            dp_packet_reset_cutlen(p);
+            p->packet_type = htonl(PT_ETH);
+            return p;
+        }
+        rte_pktmbuf_free(mbuf);
+    }
+#endif
+    return dp_packet_new_with_headroom(size, HEADROOM);
+}
+
 static uint8_t *
 emitter_emit(struct evs_outlet *outlet, size_t size, size_t i, uint32_t port)
 {
     struct evs_emitter *e = emitter_cast(outlet);
-    struct dp_packet *p = dp_packet_new_with_headroom(size, HEADROOM);
+    struct dp_packet *p = emitter_alloc(e, size, i);
 
     if (i == EVS_NO_PACKET) {
         pkt_metadata_init(&p->md, u32_to_odp(port));
@@ -104,7 +132,8 @@ emitter_emit(struct evs_outlet *outlet, size_t size, size_t i, uint32_t port)
     }
     COVERAGE_INC(evs_emitted);
     emitter_add(e, p);
-    return dp_packet_put_uninit(p, size);
+    dp_packet_set_size(p, size);
+    return dp_packet_data(p);
 }
 
 void
