@@ -3,7 +3,7 @@
 PYTHON = /usr/bin/python3
 BIN = .venv/bin
 
-.PHONY: build demo test test-ovs test-ryu test-slow lint clean packages test-packages
+.PHONY: build demo fuzz test test-ovs test-ryu test-slow lint clean packages test-packages
 .NOTPARALLEL:
 
 # Installs what is missing and builds the switch.  Leaves .venv/bin/evs.
@@ -21,6 +21,10 @@ test: test-packages build
 
 test-ovs test-ryu test-slow: test-%: test-packages build
 	scripts/as-root $(BIN)/pytest -m $* $(ARGS)
+
+# ARGS go to `python -m tests.fuzz`.
+fuzz: test-packages build
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: packages .venv/.installed
 	@scripts/install-packages lint
