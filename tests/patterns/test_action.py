@@ -252,7 +252,7 @@ def test_replacements_under_the_sanitizers(sanitized_build):
         switch.add_bridge("br0", "fail_mode=secure")
         switch.add_port("br0", "p1", 1, "type=dummy-pmd")
         load(switch, "needle")
-        set_flows(switch, "actions=vpatch:s,drop")
+        set_flows(switch, "actions=vpatch:s")
         for i in range(1000):
             switch.appctl("netdev-dummy/receive", "p1", tcp(b"a needle", 8 * i).hex())
             load(switch, f'needle\ncontent:"a"; content:"word{i}";')
