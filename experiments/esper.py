@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import socket
 import statistics
@@ -31,7 +32,12 @@ HERE = Path(__file__).with_name("esper_broker")
 N_ROWS = 16384
 LATENCY_RATE = 2000
 ESPER, DPDK = "Esper, UDP socket on a Linux bridge", "EVS, DPDK ports"
-PORTS = {"EVS, AF_XDP": "afxdp", "EVS, AF_PACKET": "afpacket"}
+# The kind of port, and the longest that its polling thread may sleep, in microseconds.
+PORTS = {
+    "EVS, AF_XDP, polling": ("afxdp", 0),
+    "EVS, AF_XDP, sleeping": ("afxdp", 50),
+    "EVS, AF_PACKET": ("afpacket", 0),
+}
 
 HEAD = f"""
 CREATE SOURCE TEMP (celsius FLOAT, sensor TEXT) FORMAT EVNT AT '{BROKER.ip}:{EVENT_PORT}';
@@ -113,8 +119,9 @@ def _install(switch: Switch, query: Query, default: str) -> None:
 
 
 @contextmanager
-def _evs(ports: str, query: Query) -> Iterator[Engine]:
-    with NamespaceTestbed(build(Variant.PATCHED), ports, idle_sleep=True) as testbed:
+def _evs(ports: str, sleep: int, query: Query) -> Iterator[Engine]:
+    with NamespaceTestbed(build(Variant.PATCHED), ports) as testbed:
+        testbed.switch.vsctl("set", "Open_vSwitch", ".", f"other_config:pmd-maxsleep={sleep}")
         traffic.introduce(testbed)
         _install(testbed.switch, query, "NORMAL")
 
@@ -141,6 +148,15 @@ def _efficiency(engine: Engine, rows: list[str], count: int, n_warm_ups: int) ->
         send()
         cpu = cpu_seconds(engine.pid) - cpu
         return (engine.processed() - events) / cpu
+
+
+def _busy_share(switch: Switch) -> float:
+    """Returns the share of a polling thread's cycles, since it was cleared, that met packets."""
+    stats = switch.appctl("dpif-netdev/pmd-stats-show")
+    idle, busy = (
+        int(re.findall(rf"{kind} cycles: (\d+)", stats)[0]) for kind in ("idle", "processing")
+    )
+    return busy / (idle + busy)
 
 
 def _filter_latency(engine: Engine, rows: list[str]) -> Sample:
@@ -188,7 +204,7 @@ def command(run: Run) -> Result:
 
     The filter passes a tenth of the events; the window averages 100 sensors over 200 ms. On the
     namespace testbed evntsrc sends UDP as fast as it can, and the events that the engine processed
-    are divided by the CPU time of its whole process. EVS's polling thread sleeps when idle. Esper
+    are divided by the CPU time of its whole process. That includes idle polling. Esper
     has one thread on a UDP socket, behind a Linux bridge whose work is not charged to it, and is
     warmed up first. On DPDK ports frames come from memory, with no kernel involved. Latency is the
     median at 2,000 events a second: one way for the filter, and from a window's end to its results,
@@ -203,9 +219,13 @@ def command(run: Run) -> Result:
             if setup == DPDK:
                 sample["per_cpu_second"] = _on_dpdk(query, rows)
             else:
-                with _esper(query) if setup == ESPER else _evs(PORTS[setup], query) as engine:
+                with _esper(query) if setup == ESPER else _evs(*PORTS[setup], query) as engine:
                     n_warm_ups = 4 if setup == ESPER else 0
+                    if polls := PORTS.get(setup) == ("afxdp", 0):
+                        engine.testbed.switch.appctl("dpif-netdev/pmd-stats-clear")
                     sample["per_cpu_second"] = _efficiency(engine, rows, 300_000, n_warm_ups)
+                    if polls:
+                        sample["busy_percent"] = 100 * _busy_share(engine.testbed.switch)
                     measure = _filter_latency if query.name == "filter" else _window_latency
                     sample |= measure(engine, rows[: run.pick(2400, N_ROWS)])
             samples.append(sample)
@@ -223,6 +243,7 @@ def command(run: Run) -> Result:
     figures = [
         Figure("Efficiency", y="per_cpu_second", unit="events a CPU-second", log_y=True),
         Figure("Median latency", y="p50_us", unit="µs", log_y=True),
+        Figure("Polling that met packets", y="busy_percent", unit="% of the thread's cycles"),
     ]
     failures = [
         f"{s['setup']}: the {s['case']} gave wrong output" for s in samples if s.get("wrong")

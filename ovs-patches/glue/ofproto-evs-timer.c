@@ -12,6 +12,7 @@
 #include "../engine/evs-object.h"
 #include "dpif.h"
 #include "evs-emit.h"
+#include "ofproto/ofproto-dpif-xlate.h"
 #include "ofproto/ofproto-dpif.h"
 #include "openvswitch/poll-loop.h"
 #include "util.h"
@@ -53,19 +54,20 @@ get_odp_port(const struct ofproto_dpif *bridge, ofp_port_t number)
     return odp_port;
 }
 
-/* Puts 'p' through the flow table of 'bridge', and frees it. */
+/* Puts 'p' through the flow table of 'bridge', and frees it.  It comes in
+ * at the local port if the bridge no longer has its own. */
 static void
 inject(struct ofproto_dpif *bridge, struct dp_packet *p)
 {
-    struct ofport_dpif *port =
-        odp_port_to_ofport(bridge->backer, p->md.in_port.odp_port);
+    ofp_port_t in_port;
     struct flow flow;
 
-    /* A port starts with its "struct ofport". */
-    if (!port || ((struct ofport *) port)->ofproto != &bridge->up) {
-        p->md.in_port.odp_port = get_odp_port(bridge, OFPP_LOCAL);
-    }
     flow_extract(p, &flow);
+    if (xlate_lookup_ofproto(bridge->backer, &flow, &in_port, NULL)
+        != bridge) {
+        p->md.in_port.odp_port = get_odp_port(bridge, OFPP_LOCAL);
+        flow.in_port = p->md.in_port;
+    }
 
     struct dpif_execute execute = {
         .actions = &evs_reentry.nla,

@@ -295,6 +295,12 @@ def test_headers_of_what_is_sent(rig, net, form):
     assert whole[whole.index(b'{"sender"') :].startswith(f'{{"sender":"{net}2"'.encode())
 
 
+def test_results_come_in_where_their_events_did(rig):
+    for port, results in (1, []), (7, [(1,)]):
+        rig.start(COUNT, flows=[f"priority=1,in_port={port},udp,tp_dst=1001,actions=drop"])
+        assert rig.feed([(0, frame("TEMP,1,a"))]).end().rows("n") == results
+
+
 def test_tracing_leaves_the_state_alone(rig):
     rig.start(COUNT).send("TEMP,1,a")
     trace = rig.switch.appctl("ofproto/trace", "br0", "in_port=1", frame("TEMP,1,a").hex())
