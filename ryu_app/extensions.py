@@ -1,13 +1,15 @@
 """Resources that live beside the rules. Each is a module of its own and one entry here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fastapi import APIRouter
 
-from ryu_app.api import patterns, queries
+from ryu_app.api import network, patterns, queries
+from ryu_app.network.network import MIGRATIONS
 from ryu_app.queries import service
 from ryu_app.state import pattern_sets
+from ryu_app.state.controller import Controller
 from ryu_app.state.switch import Hook
 
 
@@ -26,6 +28,7 @@ class Extension(NamedTuple):
     prepare: Hook | None = None
     ready: Hook | None = None
     hosts_moved: Hook | None = None
+    start: Callable[[Controller], None] | None = None  # Runs before any switch connects.
 
 
 EXTENSIONS: list[Extension] = [
@@ -37,5 +40,7 @@ EXTENSIONS: list[Extension] = [
         prepare=service.restore_program,
         ready=service.restore_flows,
         hosts_moved=service.update_program,
+        start=service.start,
     ),
+    Extension("network", network.router, MIGRATIONS),
 ]

@@ -100,6 +100,8 @@ def run(config: Config, announce: Callable[[str, str], None]) -> NoReturn:
         [each.hosts_moved for each in EXTENSIONS if each.hosts_moved],
     )
     controller = Controller(config, store, hooks)
+    for start in filter(None, (each.start for each in EXTENSIONS)):
+        start(controller)
     server = uvicorn.Server(
         uvicorn.Config(
             create_app(controller, [each.router for each in EXTENSIONS]),

@@ -26,20 +26,20 @@ def _path(*parts: str) -> str:
     return "/queries/" + "/".join(quote(part, safe="") for part in parts)
 
 
-def _warn(reply: Mapping[str, Any]) -> None:
+def print_warnings(reply: Mapping[str, Any]) -> None:
     for warning in reply["warnings"]:
         click.echo(f"warning: {warning}", err=True)
 
 
 def _cell(value: object) -> str:
     if isinstance(value, list):
-        return printable(", ".join(value))
+        return printable(", ".join(map(str, value)))
     if isinstance(value, bool):
         return "yes" if value else ""
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
-def _table(rows: Sequence[Mapping[str, Any]], **titles: str) -> None:
+def print_table(rows: Sequence[Mapping[str, Any]], **titles: str) -> None:
     keys = list(dict.fromkeys(key for row in rows for key in row))
     lines = [[titles.get(key, key).upper() for key in keys]]
     lines += [[_cell(row.get(key, "")) for key in keys] for row in rows]
@@ -53,6 +53,7 @@ def _table(rows: Sequence[Mapping[str, Any]], **titles: str) -> None:
 @click.option("--name", help="What to store it as.  [default: the file's name]")
 @click.option("--observe", is_flag=True, help="Only count what it would do to the traffic.")
 @dpid_option
+@click.option("--group", metavar="NAME", help="The switches of a group; see `evs network`.")
 @json_option
 @with_client
 def apply(
@@ -61,6 +62,7 @@ def apply(
     name: str | None,
     observe: bool,
     dpid: int | None,
+    group: str | None,
     as_json: bool,
 ) -> None:
     """Make FILE live as a whole, in place of what has its name, by default on every switch.
@@ -70,7 +72,8 @@ def apply(
     from evs_tools.client import Rejected
 
     data, name = file.read(), name or default_name(file)[:54] + ".observed" * observe
-    query = {"observe": observe, **({} if dpid is None else {"dpid": dpid})}
+    given = {"observe": observe, "dpid": dpid, "group": group}
+    query = {key: value for key, value in given.items() if value is not None}
     try:
         reply = client.call("PUT", _path(name), params=query, content=data)
     except Rejected as error:
@@ -78,7 +81,7 @@ def apply(
     if as_json:
         print_json(reply)
     else:
-        _warn(reply)
+        print_warnings(reply)
         count = f"{reply['n_statements']:,} statement{'s' * (reply['n_statements'] != 1)}"
         click.echo(f"{name}: {count} {'observed' if observe else 'applied'}")
 
@@ -96,7 +99,7 @@ def explain(file: BinaryIO, as_json: bool) -> None:
     else:
         click.echo("\n".join(["Flows:", *plan["flows"], ""]))
         click.echo(f"Program ({plan['program_bytes']:,} bytes):")
-        _table(plan["statements"])
+        print_table(plan["statements"])
 
 
 @command.command("list")
@@ -108,7 +111,7 @@ def list_(client: "Client", as_json: bool) -> None:
     if as_json:
         print_json(queries)
     else:
-        _table(queries, n_statements="statements", placement="switches")
+        print_table(queries, n_statements="statements", placement="switches")
 
 
 @command.command()
@@ -124,22 +127,17 @@ def show(client: "Client", name: str, text: bool, as_json: bool) -> None:
     elif text:
         click.echo(status["text"], nl=False)
     else:
-        _warn(
-            {
-                "warnings": [
-                    f"switch {s['dpid']} is not running it"
-                    for s in status["switches"]
-                    if not s["live"]
-                ]
-            }
-        )
+        print_warnings(status)
         if status["observe"]:
             click.echo("Observed only: RESULTS counts what each statement would do.\n")
-        _table(status["sources"], name="source")
+        print_table(status["sources"], name="source")
         click.echo()
-        _table(status["statements"])
+        print_table(status["statements"])
         click.echo()
-        _table(status["streams"], name="stream")
+        print_table(status["streams"], name="stream")
+        if len(status["switches"]) > 1:
+            click.echo()
+            print_table([each | {"dpid": str(each["dpid"])} for each in status["switches"]])
 
 
 @command.command()
@@ -147,7 +145,7 @@ def show(client: "Client", name: str, text: bool, as_json: bool) -> None:
 @with_client
 def delete(client: "Client", name: str) -> None:
     """Remove the file NAME, flushing its open windows."""
-    _warn(client.delete(_path(name)))
+    print_warnings(client.delete(_path(name)))
 
 
 @command.command()

@@ -92,6 +92,8 @@ class Replay:
                 self._streams |= {self._mac_of(a): (stream.name, format) for a in stream.addresses}
         self._sources = {str(a): each.first.format for a, each in program.listeners.items()}
         install(self.switch, program, self._mac_of, [f"priority=0,actions={OUT}", *others])
+        # With no controller to wait for, this switch is the whole network.
+        control(self.switch, "object/ask", kind=linker.KIND, name=linker.NAME, question="alone")
 
     def set_clock(self, time: int, how: Clock = Clock.ADVANCE) -> None:
         """`time` is in nanoseconds since the epoch. Timers that are due then run."""

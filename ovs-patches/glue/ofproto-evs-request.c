@@ -16,6 +16,7 @@
 #include "openvswitch/ofp-msgs.h"
 #include "openvswitch/poll-loop.h"
 #include "openvswitch/shash.h"
+#include "openvswitch/poll-loop.h"
 #include "unixctl.h"
 
 #define PROTOCOL_VERSION 1
@@ -62,6 +63,7 @@ command_object_ask(struct evs_request *request, FILE *out)
     const struct evs_kind *kind =
         evs_kind_by_name(evs_request_get_string(request, "kind"));
 
+    poll_immediate_wake(); /* An answer can give timers something to send. */
     return kind && evs_object_name_is_valid(name)
                    && evs_object_ask(
                        request->bridge->evs_scope, kind, name,

@@ -11,7 +11,7 @@ from ryu_app.rules import values
 
 router = APIRouter(prefix="/queries", tags=["queries"])
 
-Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$")]
+Name = Annotated[str, Path(pattern=service.NAME)]
 _FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
 
 
@@ -30,11 +30,15 @@ def put_query(
     observe: Annotated[bool, Query(description="Only count what it would do")] = False,
     dry_run: Annotated[bool, Query(description="Only check and explain it")] = False,
     dpid: Annotated[str | None, Query(description="The switch; by default all")] = None,
+    group: Annotated[str | None, Query(pattern=service.NAME, description="Or a group")] = None,
 ) -> Response:
     """Add or atomically replace a file of queries. Unchanged statements keep their state."""
-    for key in request.query_params.keys() - (known := {"observe", "dry_run", "dpid"}):
+    for key in request.query_params.keys() - (known := {"observe", "dry_run", "dpid", "group"}):
         raise unknown("parameter", key, known)
     placement = service.EVERYWHERE if dpid is None else str(path_value("dpid", values.U64, dpid))
+    if group and dpid is not None:
+        raise BadInput("give a switch or a group, not both")
+    placement = service.GROUP + group if group else placement
     query = service.Query(name, syntax.decode(data), observe, placement)
     if not query.module.sources:
         raise BadInput("the file declares no source; to remove its queries, delete them")
@@ -48,7 +52,7 @@ def put_query(
 @router.get("/{name}")
 def get_query(controller: TheController, name: Name) -> Response:
     """A file of queries, with the counters of its sources, streams and statements."""
-    return reply(report.status(service.find(controller.store, name), controller.switches()))
+    return reply(report.status(service.find(controller.store, name), controller.store))
 
 
 @router.delete("/{name}")

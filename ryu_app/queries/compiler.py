@@ -7,7 +7,7 @@ from typing import TypeVar
 import xxhash
 
 from ryu_app.errors import show
-from ryu_app.queries import declarations, statements, syntax
+from ryu_app.queries import declarations, monitors, statements, syntax
 from ryu_app.queries.code import Target
 from ryu_app.queries.declarations import Source, Stream
 from ryu_app.queries.errors import mistake
@@ -15,6 +15,7 @@ from ryu_app.queries.formats import Format
 from ryu_app.queries.statements import Statement
 
 MAX_STATEMENTS = 100_000
+MAX_SPANNING = 100
 
 T = TypeVar("T", Source, Stream)
 
@@ -93,11 +94,16 @@ def compile_module(name: str, text: str, observes: bool = False) -> Module:
             statement = statements.compile_update(node, module.sources)
         elif node.kind == "insert":
             statement = statements.compile_insert(node, module.sources, module.streams)
+        elif node.kind == "monitor":
+            statement = monitors.compile_monitor(node, module.sources, module.streams)
         else:
             continue
         uses = (each for each in node.walk() if each.kind == "matches")
         statement.pattern_sets = {syntax.unquote(each.parts[2]) for each in uses}
         module.statements.append(statement)
+    if len(spanning := [each for each in module.statements if each.spans]) > MAX_SPANNING:
+        cause = f"a file has at most {MAX_SPANNING} statements with MONITOR or ACROSS SWITCHES"
+        raise mistake(spanning[MAX_SPANNING].at, cause)
     _check_formats(module.statements)
     _name_statements(module)
     return module

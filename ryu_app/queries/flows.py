@@ -1,11 +1,14 @@
 """The flows that bring a program its packets."""
 
 import json
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
+from ryu_app.network import signals
 from ryu_app.openflow import wire
 from ryu_app.queries.linker import Listener, Program
 from ryu_app.rules.compiler import Mod
@@ -15,6 +18,16 @@ OWNER = "queries"
 PRIORITY = 65534
 
 _QUERY, _QUERY_OUT = 9, 10  # Operators.
+
+# Makes the lookup that a query: action would, without the query.
+_BYPASS = "load:1->reg15[31],resubmit(,0)"
+_BYPASS_CODE = wire.nicira_action(7, struct.pack("!HIQ", 31 << 6, 0x00011E04, 1))
+_BYPASS_CODE += wire.nicira_action(14, b"\xff\xf8\0")
+_PLAIN = {
+    "drop": (b"", []),
+    "controller": (wire.output(ofp.OFPP_CONTROLLER, ofp.OFPCML_NO_BUFFER), ["CONTROLLER"]),
+    _BYPASS: (_BYPASS_CODE, ["SKIP_QUERY"]),
+}
 
 # The top bit of reg15 marks the second lookup, and that of pkt_mark what the program sent.
 _FIRST_LOOKUP = {"reg15": "0/0x80000000"}
@@ -28,16 +41,25 @@ class Flow(NamedTuple):
     match: dict[str, Any]
     action: str  # As in ovs-ofctl.
     priority: int = PRIORITY
+    cookie: int = 0
 
     def __str__(self) -> str:
         fields = ",".join(f"{name}={value}" for name, value in self.match.items())
         fields = fields.replace("ipv6_nd_target", "nd_target")
+        fields += f",cookie={self.cookie:#x}" if self.cookie else ""
         return f"priority={self.priority},{fields},actions={self.action}"
 
+    def __hash__(self) -> int:
+        return hash((*self.match.items(), self.action))
+
+    @lru_cache(4096)  # noqa: B019 - Most switches have the same flows.
     def mod(self) -> Mod:
         name, _, listener = self.action.partition(":")
-        instructions, actions = b"", []
-        if name != "drop":
+        if self.action in _PLAIN:
+            code, types = _PLAIN[self.action]
+            instructions = wire.action_list(ofp.OFPIT_APPLY_ACTIONS, code)
+            actions = [{"type": each} for each in types]
+        else:
             operands = wire.pad(listener.encode() + b"\0") if listener else b""
             operator = _QUERY if listener else _QUERY_OUT
             head = wire.GATE.pack(
@@ -46,7 +68,8 @@ class Flow(NamedTuple):
             instructions = wire.action_list(ofp.OFPIT_APPLY_ACTIONS, head + operands)
             actions = [{"type": name.upper(), **({"value": listener} if listener else {})}]
         oxms, _ = compile_match(self.match)
-        body = wire.pack_flow_mod(wire.FlowHead(priority=self.priority), oxms, instructions)
+        fixed = wire.FlowHead(cookie=self.cookie, priority=self.priority)
+        body = wire.pack_flow_mod(fixed, oxms, instructions)
         match, shown = json.dumps(self.match), json.dumps(actions)
         return Mod(ofp.OFPT_FLOW_MOD, body, match, shown, events=True, owner=OWNER)
 
@@ -72,8 +95,29 @@ def _listening(listener: Listener) -> Iterator[Flow]:
         yield Flow(_RECEIVED | {"dl_dst": listener.mac.hex(":")}, "drop", PRIORITY - 1)
 
 
-def flows_of(program: Program) -> list[Flow]:
-    flows = [flow for listener in program.listeners.values() for flow in _listening(listener)]
+def _catch(signal: signals.Signal, match: dict[str, str]) -> Flow:
+    kind = {"dl_dst": signals.ADDRESS.hex(":"), "dl_type": hex(signal)}
+    return Flow(match | kind, "controller", PRIORITY + 1, signal.cookie)
+
+
+CATCH_PROBES = _catch(signals.Signal.PROBE, {})
+
+
+def flows_of(
+    program: Program, links_of: Callable[[Listener], Iterable[int]] = lambda _: ()
+) -> list[Flow]:
+    """`links_of` gives the ports whose events have met a listener's queries at another switch."""
+    flows = []
+    for listener in program.listeners.values():
+        flows += (own := list(_listening(listener)))
+        flows += [
+            Flow(flow.match | {"in_port": port}, _BYPASS, PRIORITY + 1)
+            for port in links_of(listener)
+            for flow in own
+            if flow.action != "drop"
+        ]
     if flows:
         flows.append(Flow(_SENT, "query_out"))
+    if any(statement.spans for module in program.modules for statement in module.statements):
+        flows.append(_catch(signals.Signal.NOTE, _SENT))
     return list({str(flow.match): flow for flow in flows}.values())

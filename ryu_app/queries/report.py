@@ -1,18 +1,21 @@
 """What a file of queries becomes, and what it has done."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ryu_app.errors import NotFound, Refused, Unavailable, unknown
-from ryu_app.queries import flows, linker
+from ryu_app.errors import NotFound, unknown
+from ryu_app.network import asking
+from ryu_app.queries import flows, service, split_keys
 from ryu_app.queries.compiler import Module
 from ryu_app.queries.linker import Program
 from ryu_app.queries.service import Query
 from ryu_app.queries.statements import Statement
+from ryu_app.state.store import Store
 from ryu_app.state.switch import Switch
 
 _END = 2**63  # A cursor past every datagram.
+_PATIENCE = 3.0  # Seconds.
 
 Counts = Mapping[str, Mapping[str, Mapping[str, int]]]  # By kind of part, then by its name.
 
@@ -37,35 +40,50 @@ def explain(module: Module) -> dict[str, Any]:
     }
 
 
-def _ask(switch: Switch, command: str, **arguments: Any) -> dict[str, Any] | None:
-    try:
-        return switch.control(command, kind=linker.KIND, name=linker.NAME, **arguments)
-    except (NotFound, Refused, Unavailable):
-        return None
-
-
-def counts(switch: Switch) -> Counts | None:
-    """Returns the counters of a switch's program, or None if it is away or has none."""
-    if not (live := _ask(switch, "object/show", limit=2**31)):
-        return None
+def _counts(switches: Iterable[Switch]) -> dict[int, Counts]:
+    """Returns the counters of the program of each switch that has one, and answers."""
+    show = [asking.command("object/show", limit=2**31)]
     kinds = ("listeners", "targets", "statements")
-    return {kind: {each.pop("name"): each for each in live[kind]} for kind in kinds}
+    return {
+        dpid: {kind: {each.pop("name"): each for each in live[kind]} for kind in kinds}
+        for dpid, live in asking.ask_all(dict.fromkeys(switches, show), _PATIENCE).items()
+    }
 
 
-def status(query: Query, switches: Sequence[Switch]) -> dict[str, Any]:
+def _state(module: Module, switch: Switch, report: Counts | None) -> str:
+    if not switch.session:
+        return "disconnected"
+    if not report:
+        return "not installed" if asking.responsive(switch) else "not answering"
+    held = {name for name in report["statements"] if name.startswith(f"{module.name}/")}
+    return "installed" if held == {each.name for each in module.statements} else "out of date"
+
+
+def status(query: Query, store: Store) -> dict[str, Any]:
     """Returns a query with its counters, summed over the switches that run it."""
-    reports = {switch.dpid: counts(switch) for switch in switches if query.applies_to(switch)}
+    switches, jobs = service.members(query, store), service.network_of(store).jobs
+    reports = _counts(switches.values())
     totals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for report in filter(None, reports.values()):
+    for report in reports.values():
         for kind, parts in report.items():
             for name, counters in parts.items():
                 totals[kind, name].update(counters)
 
     module = query.module
+    states = {dpid: _state(module, switches[dpid], reports.get(dpid)) for dpid in sorted(switches)}
+    split = split_keys.search(module, switches)
     return {
         **summary(query),
         "text": query.text,
-        "switches": [{"dpid": dpid, "live": bool(report)} for dpid, report in reports.items()],
+        "warnings": [
+            *(f"switch {d} is {state}" for d, state in states.items() if state != "installed"),
+            *split_keys.warnings(split),
+        ],
+        "switches": [
+            {"dpid": dpid, "live": state == "installed", "state": state}
+            for dpid, state in states.items()
+        ],
+        "split_keys": split,
         "sources": [
             {"name": name, "address": str(s.address), **totals["listeners", str(s.address)]}
             for name, s in module.sources.items()
@@ -76,7 +94,9 @@ def status(query: Query, switches: Sequence[Switch]) -> dict[str, Any]:
             for address in stream.addresses
         ],
         "statements": [
-            _describe(statement) | totals["statements", statement.name]
+            _describe(statement)
+            | totals["statements", statement.name]
+            | (jobs[statement.name].status() if statement.name in jobs else {})
             for statement in module.statements
         ],
     }
@@ -102,7 +122,8 @@ def watch(
     cursors = list(cursor) if len(cursor) == len(places) else [_END] * len(places)
     datagrams, missed = [], 0
     for index, (switch, address) in enumerate(places):
-        if answer := _ask(switch, "object/ask", question=f"watch {address} {cursors[index]}"):
+        ask = asking.command("object/ask", question=f"watch {address} {cursors[index]}")
+        if answer := asking.ask_all({switch: [ask]}, _PATIENCE).get(switch.dpid):
             cursors[index] = answer["next"]
             missed += answer["missed"]
             for each in answer["datagrams"]:

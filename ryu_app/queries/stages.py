@@ -10,7 +10,7 @@ from ryu_app.queries.declarations import Source
 from ryu_app.queries.errors import mistake
 from ryu_app.queries.expressions import WINDOWS, Scope, arguments_of, constant_of
 from ryu_app.queries.formats import Role
-from ryu_app.queries.functions import COUNT_ALL, FUNCTIONS, Function
+from ryu_app.queries.functions import COUNT_ALL, FUNCTIONS, Argument, Function
 from ryu_app.queries.syntax import Node, look_up
 from ryu_app.queries.terms import Predicate, Value
 
@@ -27,6 +27,13 @@ BOUNDS = {
     "window_end": (Type.FLOAT, Role.WINDOW_END),
     "partial": (Type.BOOL, Role.PARTIAL),
 }
+# A time window has these before them. They are in a result only if they are selected.
+EXTRAS = {"missing": Type.INT, "estimate": Type.FLOAT, "margin": Type.FLOAT}
+
+_WAIT = settings.Setting(
+    "a time of up to 10 SECONDS", lambda kind, value: kind == "duration" and value <= 10_000, 1000
+)
+_ORDERED = ("first", "last", "gauge")  # Aggregates that depend on the order of events.
 
 
 class Call(NamedTuple):
@@ -101,7 +108,11 @@ class Events(Scope):
             else:
                 wanted = "a plain number" if kind == "constant" else "a time, such as 5 SECONDS"
                 raise mistake(argument.at, f"this has to be {wanted}; {usage}")
+        if name == "approx_frequency" and len({x.type is Type.TEXT for x in operands}) > 1:
+            raise mistake(given[1].at, f"this has to be of the column's type; {usage}")
         parameters += function.defaults[len(function.defaults) - len(kinds) + len(given) :]
+        if name == "changed" and operands[0].type is Type.TEXT and parameters[0]:
+            raise mistake(node.at, "text has no dead band; give 0, or leave it out")
         if complaint := function.check(parameters):
             raise mistake(node.at, f"in {name}(), {complaint}")
         return Call(function, tuple(operands), tuple(parameters))
@@ -111,6 +122,7 @@ class Stage(Scope):
     """What SELECT, HAVING and QUALIFY see. Compiling them collects the calls."""
 
     summarizes = False
+    n_last_columns = len(BOUNDS)  # Those after its keys and calls.
 
     def __init__(self, events: Events) -> None:
         super().__init__()
@@ -160,6 +172,8 @@ class Over(Stage):
 
     def stateful(self, call: Node) -> Value:
         name, over = call.parts[0].text.lower(), call.parts[2]
+        if FUNCTIONS[name].lists:
+            raise mistake(call.at, f"{name}() needs a window of time; add GROUP BY HOP(...)")
         if not over:
             fix = "add OVER (PARTITION BY a key), or OVER () for all events"
             if FUNCTIONS[name].aggregate:
@@ -204,6 +218,28 @@ class Window(Stage):
         self.kind, self.spans = _window(windows[0])
         if self._expect and self.kind != "silence":
             raise mistake(self._expect.at, "EXPECT lists the keys for SILENCE; remove it")
+        self.shared = False  # Between switches.
+        self._estimated: Node | None = None  # A use of what only a list has.
+        if self.kind == "window":
+            self.n_last_columns += len(EXTRAS)
+
+    @property
+    def expects(self) -> bool:
+        return bool(self._expect)
+
+    @property
+    def ordered(self) -> bool:
+        return self.kind != "window" or any(c.function.name in _ORDERED for c in self.calls)
+
+    def share(self, across: Node) -> None:
+        """Makes this a window over all switches, once all is compiled."""
+        if self.ordered:
+            raise mistake(
+                across.at,
+                "events at different switches have no order, which first(), last(), SILENCE and "
+                "windows of EVENTS need; remove ACROSS SWITCHES",
+            )
+        self.shared = True
 
     def bound(self, name: str) -> Value:
         """The calls are not all known yet, so these columns are counted from the end."""
@@ -235,6 +271,11 @@ class Window(Stage):
             return self.bound(name.lower())
         if alias := self.alias(reference):
             return alias
+        extra = name.lower()
+        if extra in EXTRAS and self.kind == "window" and not self._is_plain(reference):
+            self._estimated = self._estimated if extra == "missing" else reference
+            number = list(EXTRAS).index(extra) - self.n_last_columns
+            return terms.column(Added(number), EXTRAS[extra])
         if (value := self.events.column(reference)) in self.keys:
             return self._key(value)
         if name in self.aliases:
@@ -247,16 +288,38 @@ class Window(Stage):
         if call.parts[2] or not FUNCTIONS[name].aggregate:
             fix = "remove OVER" if FUNCTIONS[name].aggregate else "use it without GROUP BY"
             raise mistake(call.at, f"this {name}() cannot be in a window; {fix}")
-        return self.add(self.events.call(call), call)
+        compiled = self.events.call(call)
+        return self.add(self._listing(compiled, call) if FUNCTIONS[name].lists else compiled, call)
+
+    def _listing(self, call: Call, node: Node) -> Call:
+        name = call.function.name
+        if self.kind != "window":
+            raise mistake(node.at, f"{name}() needs a window of time; use TUMBLE or HOP with one")
+        if name == "top_changes":
+            if not (n_past := self.spans[0] // self.spans[1] - 1):
+                fix = "use a window such as HOP(5 MINUTES, 1 MINUTE)"
+                raise mistake(node.at, f"{name}() compares the last hop with those before; {fix}")
+            kinds: list[Argument] = [*call.function.arguments, "constant"]
+            function = call.function._replace(arguments=kinds)
+            call = Call(function, call.operands, (*call.parameters, n_past))
+        if any(each.function.lists and each != call for each in self.calls):
+            raise mistake(node.at, "a statement lists one set of keys; give this one its own")
+        return call
 
     def settings(self) -> Mapping[str, settings.Setting]:
+        if self.shared:
+            return LIMIT | {"wait": _WAIT}
         return LIMIT | EXPIRY if self.kind == "count" else LIMIT
 
     def encode(self, chosen: Mapping[str, Any]) -> Code:
         name, limit = code.text(self.kind), chosen["max_keys"]
         if self.kind == "silence":
             return (name, *self.grouping(limit, self.spans[0]), self._expected(limit))
+        if self._estimated and not any(call.function.lists for call in self.calls):
+            fix = "select top_k() or top_changes() too"
+            raise mistake(self._estimated.at, f"this describes a key from a list; {fix}")
         spans = b"".join(map(code.uint, self.spans))
+        spans += code.uint(self.shared) if self.kind == "window" else b""
         return (name + spans, *self.grouping(limit, chosen.get("expire") or 0))
 
     def _expected(self, limit: int) -> bytes:

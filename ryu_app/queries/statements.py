@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ryu_app.errors import show
+from ryu_app.network.merging import Merge
+from ryu_app.network.zones import Threshold
 from ryu_app.queries import code, settings, terms
 from ryu_app.queries.code import Added, Code, Target
 from ryu_app.queries.declarations import Source, Stream
@@ -47,6 +49,9 @@ class Statement:
     derives: bool = False
     consumes: bool = False
     pattern_sets: set[str] = field(default_factory=set)
+    spans: Merge | Threshold | None = None  # What the controller does for it, over all switches.
+    ordered: bool = False  # It holds only for keys that enter at one switch.
+    expects: bool = False  # It has keys that no event has brought.
     name: str = ""  # Stays the same for as long as its meaning does.
 
 
@@ -61,21 +66,29 @@ class _Results(Scope):
         return look_up(reference.parts[-1], self._values, "selected name")
 
 
-def _source(name: Node, sources: Mapping[str, Source]) -> Source:
+def source_named(name: Node, sources: Mapping[str, Source]) -> Source:
     return look_up(name, sources, "source", "declare it with CREATE SOURCE")
+
+
+def streams_named(names: Node, declared: Mapping[str, Stream]) -> dict[Stream, Place]:
+    fix = "declare it with CREATE STREAM"
+    streams = {look_up(name, declared, "stream", fix): name.at for name in names.parts}
+    if len(streams) > MAX_STREAMS:
+        raise mistake(names.at, f"a statement sends to at most {MAX_STREAMS} streams")
+    return streams
 
 
 def _body(stage: Stage, stage_code: Code | None, filter: Predicate, action: Code) -> Code:
     if not stage_code:
         return (code.uint(False), *action)
-    n_added = len(stage.keys) + len(stage.calls) + len(BOUNDS)
+    n_added = len(stage.keys) + len(stage.calls) + stage.n_last_columns
     return tuple(
         Added(n_added + part.number) if isinstance(part, Added) and part.number < 0 else part
         for part in (code.uint(True), *stage_code, *filter.code, *action)
     )
 
 
-def _chosen(stage: Stage, clauses: Sequence[Node | None]) -> dict[str, object]:
+def _chosen(stage: Stage, clauses: Sequence[Node | None]) -> dict[str, Any]:
     given = [setting for clause in clauses if clause for setting in clause.parts[1:]]
     return settings.read(given, stage.settings())
 
@@ -89,17 +102,20 @@ def _in_place(
     stage_code = stage.encode(_chosen(stage, [options]))
     selects = selects if stage_code else terms.all_of([selects, qualifies])
     body = _body(stage, stage_code, qualifies, operands)
-    return Statement(node.at, action, stage.describe(), [Part(source, selects, body)])
+    parts = [Part(source, selects, body)]
+    return Statement(node.at, action, stage.describe(), parts, ordered=bool(stage_code))
 
 
 def compile_drop(node: Node, sources: Mapping[str, Source]) -> Statement:
-    return _in_place(node, _source(node.parts[1], sources), Action.DROP, (), node.parts[2:])
+    return _in_place(node, source_named(node.parts[1], sources), Action.DROP, (), node.parts[2:])
 
 
 def compile_update(node: Node, sources: Mapping[str, Source]) -> Statement:
     chosen = settings.read(node.parts[2].parts, _UPDATES).values()
     operands = tuple(code.uint(_UNSET if value is None else value) for value in chosen)
-    return _in_place(node, _source(node.parts[1], sources), Action.UPDATE, operands, node.parts[3:])
+    return _in_place(
+        node, source_named(node.parts[1], sources), Action.UPDATE, operands, node.parts[3:]
+    )
 
 
 def _default_name(node: Node) -> str | None:
@@ -154,7 +170,7 @@ def _targets(stream: Stream) -> Code:
     return code.listed([(Target(str(address)),) for address in stream.addresses])
 
 
-def _route(stream: Stream, stage: Stage, outputs: Sequence[Output] | None, at: Place) -> Code:
+def route(stream: Stream, stage: Stage, outputs: Sequence[Output] | None, at: Place) -> Code:
     nodes = stream.partition.parts[1].parts if stream.partition else ()
     if outputs is None:
         keys = Events(stage.events.source).keys(nodes)
@@ -164,7 +180,7 @@ def _route(stream: Stream, stage: Stage, outputs: Sequence[Output] | None, at: P
     return (*projection, *_targets(stream), *code.listed([key.code for key in keys]))
 
 
-def _check_stream(stream: Stream, statement: Statement, at: Place) -> None:
+def check_stream(stream: Stream, statement: Statement, at: Place) -> None:
     for source in (part.source for part in statement.parts):
         if source.address in stream.addresses and not statement.consumes:
             raise mistake(
@@ -184,7 +200,7 @@ def _check_stream(stream: Stream, statement: Statement, at: Place) -> None:
 
 
 def _stage(step: Node, rest: Sequence[Node | None], sources: Mapping[str, Source]) -> Stage:
-    events = Events(_source(step.parts[0], sources), step.parts[1])
+    events = Events(source_named(step.parts[0], sources), step.parts[1])
     if not rest[0]:
         return Over(events)
     if rest[0].kind == "group":
@@ -192,7 +208,7 @@ def _stage(step: Node, rest: Sequence[Node | None], sources: Mapping[str, Source
             raise mistake(rest[1].at, "a window's results are selected by HAVING; use that")
         return Window(events, rest[0])
     second = rest[0].parts[1]
-    return Pair(events, Events(_source(second.parts[0], sources), second.parts[1]), rest[0])
+    return Pair(events, Events(source_named(second.parts[0], sources), second.parts[1]), rest[0])
 
 
 def compile_insert(
@@ -201,10 +217,8 @@ def compile_insert(
     _, names, selected, step, *rest = node.parts
     consume = [part for part in rest if isinstance(part, str)]
     options = [part for part in rest if isinstance(part, Node) and part.kind == "options"]
-    fix = "declare it with CREATE STREAM"
-    streams = {look_up(name, declared, "stream", fix): name.at for name in names.parts}
-    if len(streams) > MAX_STREAMS:
-        raise mistake(names.at, f"a statement sends to at most {MAX_STREAMS} streams")
+    across = [part for part in rest if isinstance(part, Node) and part.kind == "across"]
+    streams = streams_named(names, declared)
 
     stage = _stage(step, rest, sources)
     where = (stage.first if isinstance(stage, Pair) else stage.events).predicate(step.parts[2])
@@ -213,7 +227,11 @@ def compile_insert(
         raise mistake(selected.at, "a window has no bytes to deliver; select keys and aggregates")
     condition = None if isinstance(stage, Pair) else rest[0].parts[3] if rest[0] else rest[1]
     filter = stage.predicate(condition)
-    routes = code.listed([_route(stream, stage, outputs, at) for stream, at in streams.items()])
+    routes = code.listed([route(stream, stage, outputs, at) for stream, at in streams.items()])
+    if across:
+        if not isinstance(stage, Window):
+            raise mistake(across[0].at, "ACROSS SWITCHES merges windows; add GROUP BY TUMBLE(...)")
+        stage.share(across[0])
     chosen = _chosen(stage, options)
 
     firsts = []
@@ -241,7 +259,10 @@ def compile_insert(
         list(streams),
         derives=outputs is not None,
         consumes=bool(consume),
+        spans=Merge(chosen["wait"] / 1000) if across else None,
+        ordered=stage.ordered if isinstance(stage, Window) else bool(stage_code),
+        expects=isinstance(stage, Window) and stage.expects,
     )
     for stream, at in streams.items():
-        _check_stream(stream, statement, at)
+        check_stream(stream, statement, at)
     return statement

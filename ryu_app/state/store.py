@@ -114,10 +114,10 @@ class Store:
     def staged(self, dpid: int) -> Changes:
         return self._read("staged", dpid)
 
-    def stage(self, dpid: int, changes: Changes) -> None:
+    def stage(self, dpid: int, changes: Changes, durable: bool = True) -> None:
         number = sql_dpid(dpid)
         rows = [(number, key, *(mod or _REMOVED)) for key, mod in changes.items()]
-        with self.transaction() as db:
+        with self.transaction(durable) as db:
             db.executemany("INSERT INTO staged VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def settle(self, dpid: int) -> None:
@@ -147,6 +147,6 @@ class Store:
 
     def save_neighbors(self, dpid: int, places: Places) -> None:
         rows = [(sql_dpid(dpid), address, *place) for address, place in places.items()]
-        with self.transaction() as db:
+        with self.transaction(durable=False) as db:  # Hosts can be found again.
             db.execute("DELETE FROM neighbors WHERE dpid = ?", [sql_dpid(dpid)])
             db.executemany("INSERT INTO neighbors VALUES (?, ?, ?, ?)", rows)

@@ -80,8 +80,10 @@ class Switch:
         session.require_events()
         return session.connection.control(command, data, **arguments)
 
-    def apply(self, mods: Sequence[Mod]) -> list[str]:
-        """Makes all of `mods` stored and live, or none. Returns warnings about redirects."""
+    def apply(self, mods: Sequence[Mod], durable: bool = True) -> list[str]:
+        """Makes all of `mods` stored and live, or none. Returns warnings about redirects.
+
+        Flows that are made anew on each connection need not be `durable`."""
         with self.lock:
             session = self.online()
             if session.no_events and any(mod.events for mod in mods):
@@ -91,7 +93,7 @@ class Switch:
             redirects = [mod for mod in mods if mod.redirects]
             try:
                 self._find_hosts(session, self.neighbors.needs(redirects))
-                self._transact(session, mods)
+                self._transact(session, mods, durable)
             finally:
                 if self.session and (self._helpers or redirects):
                     self._tidy_neighbors(session)
@@ -149,14 +151,14 @@ class Switch:
             messages += [Message(ofp.OFPT_FLOW_MOD, body) for body in self._helpers.values()]
         return changes, messages
 
-    def _transact(self, session: Session, mods: Sequence[Mod]) -> None:
+    def _transact(self, session: Session, mods: Sequence[Mod], durable: bool = True) -> None:
         self._forget_expired()
         changes, messages = self._plan(mods)
         # The switch checks a bundle while the store writes it.
         together = len(messages) > 1 and session.bundles and mods[0].type != ofp.OFPT_METER_MOD
         bundle = Bundle(session.connection, messages) if together else None
         try:
-            self.store.stage(self.dpid, changes)
+            self.store.stage(self.dpid, changes, durable)
         except Unavailable:
             if bundle:
                 bundle.discard()

@@ -2,22 +2,27 @@
 
 #include "evs-function.h"
 
-#define FUNCTIONS        \
-    FUNCTION(count)      \
-    FUNCTION(sum)        \
-    FUNCTION(avg)        \
-    FUNCTION(min)        \
-    FUNCTION(max)        \
-    FUNCTION(var_samp)   \
-    FUNCTION(var_pop)    \
-    FUNCTION(first)      \
-    FUNCTION(last)       \
-    FUNCTION(row_number) \
-    FUNCTION(lag)        \
-    FUNCTION(changed)    \
-    FUNCTION(hysteresis) \
-    FUNCTION(crossed)    \
-    FUNCTION(duplicate)  \
+#define FUNCTIONS         \
+    FUNCTION(count)       \
+    FUNCTION(sum)         \
+    FUNCTION(avg)         \
+    FUNCTION(min)         \
+    FUNCTION(max)         \
+    FUNCTION(var_samp)    \
+    FUNCTION(var_pop)     \
+    FUNCTION(first)       \
+    FUNCTION(last)        \
+    FUNCTION(distinct)    \
+    FUNCTION(percentile)  \
+    FUNCTION(frequency)   \
+    FUNCTION(top_k)       \
+    FUNCTION(top_changes) \
+    FUNCTION(row_number)  \
+    FUNCTION(lag)         \
+    FUNCTION(changed)     \
+    FUNCTION(hysteresis)  \
+    FUNCTION(crossed)     \
+    FUNCTION(duplicate)   \
     FUNCTION(rate_limit)
 
 #define FUNCTION(NAME) extern const struct evs_function evs_function_##NAME;
@@ -43,9 +48,12 @@ evs_call_read(struct evs_call *call, struct evs_reader *r,
     call->n_params = f->n_params;
     call->out = evs_read_type(r);
     for (size_t i = 0; i < f->n_operands; i++) {
+        bool text = i && f->flags & EVS_FUNCTION_ALIKE
+                    && call->operands[0]->type == EVS_TEXT;
+
         call->operands[i] = !i && f->flags & EVS_FUNCTION_ANY_TYPE
                                 ? evs_expr_read(r, schema)
-                                : evs_expr_read_as(r, schema, false);
+                                : evs_expr_read_as(r, schema, text);
     }
     call->in = f->n_operands ? call->operands[0]->type : EVS_FLOAT;
     for (size_t i = 0; i < f->n_params; i++) {

@@ -26,6 +26,14 @@ struct evs_call {
     size_t size;             /* Of its state. */
     size_t offset;           /* Of its state in a key's entry. */
     size_t column;           /* Of its result. */
+    size_t plan[6];          /* What 'prepare' makes of the parameters. */
+};
+
+/* One of the keys that a function lists. */
+struct evs_item {
+    union evs_value key;
+    double estimate, margin;
+    uint64_t order; /* Among equals. */
 };
 
 enum evs_function_flags {
@@ -33,6 +41,7 @@ enum evs_function_flags {
     EVS_FUNCTION_SAME_TYPE = 1 << 1, /* The result has its type. */
     EVS_FUNCTION_GIVES_TEXT = 1 << 2,
     EVS_FUNCTION_NULLS = 1 << 3, /* It also takes rows where that is NULL. */
+    EVS_FUNCTION_ALIKE = 1 << 4, /* The second is a text if the first is. */
 };
 
 struct evs_function {
@@ -56,9 +65,27 @@ struct evs_function {
     /* Aggregates only.  Takes in 'other', whose rows came later. */
     void (*merge)(void *state, const void *other, const struct evs_call *);
 
-    /* Optional.  Frees what 'state' points to. */
+    /* Optional.  Frees what 'state' points to.  The state of an aggregate that
+     * has this is a "struct evs_cell"; that of any other goes to other switches
+     * as it is, so 'merge' must be safe whatever 'other' holds. */
     void (*destroy)(void *state, const struct evs_call *);
+
+    /* Optional.  Makes a time window give a row for each item, with its key as
+     * the result.  Returns how many there are.  The caller frees '*items'. */
+    size_t (*list)(const void *state, const struct evs_call *,
+                   struct evs_item **items);
+
+    /* Optional.  Says that all of a window but its last hop has been merged. */
+    void (*age)(void *state, const struct evs_call *);
 };
+
+EVS_INLINE void
+evs_add_counts(uint64_t *restrict to, const uint64_t *restrict from, size_t n)
+{
+    for (size_t i = 0; i < n; i++) {
+        to[i] += from[i];
+    }
+}
 
 void evs_call_read(struct evs_call *, struct evs_reader *,
                    const struct evs_schema *);

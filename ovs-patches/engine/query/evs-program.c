@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include "../evs-operators.h"
+#include "evs-remote.h"
 
 #define VERSION 1
 #define MAX_TARGETS 100000
@@ -269,7 +270,8 @@ program_report(void *content, size_t limit, FILE *out)
 static bool
 program_answer(void *content, const char *question, FILE *out)
 {
-    return evs_watch_answer(content, question, out);
+    return evs_watch_answer(content, question, out)
+           || evs_remote_answer(content, question, out);
 }
 
 const struct evs_kind evs_kind_program = {

@@ -113,6 +113,7 @@ struct evs_program {
     size_t n_targets;
 
     bool needs_clock;
+    bool alone;        /* No controller merges its results.  Atomic. */
     bool watched;      /* Some target is.  Atomic. */
     size_t breadth;    /* At least its targets, sources or statements. */
     uint8_t prefix[4]; /* Of the MAC addresses that it sends from. */

@@ -8,12 +8,16 @@
  * without the lock. */
 
 #include <stdlib.h>
-#include "evs-statement.h"
+#include "evs-program.h"
+#include "evs-share.h"
 
 #define MAX_PANES 3600
 
 struct window_plan {
     int64_t size, hop;
+    bool shared;                   /* Between switches. */
+    const struct evs_call *lister; /* The one that lists keys, if any. */
+    size_t extras; /* The columns 'missing', 'estimate' and 'margin'. */
     size_t column;
 };
 
@@ -34,13 +38,15 @@ struct window {
     /* For the thread that runs timers. */
     struct pane *panes; /* The oldest first. */
     struct evs_time last_tick;
-
-    /* The latest window, whose results may still be going out. */
-    struct evs_groups results;
-    uint32_t n_sent;
-    int64_t end;
+    int64_t end; /* Of the latest window. */
     uint32_t era;
-    bool partial;
+    struct evs_share share;
+
+    /* The results that are going out, and the items of the entry at hand. */
+    struct evs_summary results;
+    uint32_t n_sent;
+    struct evs_item *items;
+    size_t n_items, n_listed;
 };
 
 static int64_t
@@ -57,7 +63,16 @@ window_read(struct evs_statement *s, struct evs_reader *r,
 
     plan->size = evs_read_duration(r);
     plan->hop = evs_read_duration(r);
+    plan->shared = evs_read_uint(r, 1);
     evs_grouping_read(s->grouping, r, schema, 0, true);
+    for (size_t i = 0; i < s->grouping->n_calls && !r->error; i++) {
+        if (s->grouping->calls[i].function->list) {
+            plan->lister = &s->grouping->calls[i];
+        }
+    }
+    plan->extras = evs_schema_add(schema, r, EVS_INT);
+    evs_schema_add(schema, r, EVS_FLOAT);
+    evs_schema_add(schema, r, EVS_FLOAT);
     plan->column = evs_window_add_columns(schema, r);
     if (!plan->hop || !plan->size || plan->size % plan->hop
         || plan->size / plan->hop > MAX_PANES || s->grouping->idle) {
@@ -77,7 +92,7 @@ window_start(struct evs_statement *s)
     w->open.era = w->era = now.era;
     w->end = INT64_MIN;
     w->last_tick = now;
-    evs_groups_init(&w->results, s->grouping);
+    evs_groups_init(&w->results.groups, s->grouping);
 }
 
 static void
@@ -101,7 +116,9 @@ window_stop(struct evs_statement *s)
     while (w->panes) {
         pop_pane(&w->panes, s->grouping);
     }
-    evs_groups_destroy(&w->results, s->grouping);
+    evs_groups_destroy(&w->results.groups, s->grouping);
+    evs_share_destroy(&w->share, s->grouping);
+    free(w->items);
     free(w);
 }
 
@@ -187,10 +204,22 @@ collect_panes(const struct evs_statement *s, const struct evs_time *now,
     }
 }
 
-/* Makes the oldest window that has events the latest, if it is over. */
+static void
+age_groups(struct evs_groups *groups, const struct evs_grouping *g)
+{
+    for (const struct evs_call *c = g->calls; c < &g->calls[g->n_calls]; c++) {
+        for (uint32_t i = 0; c->function->age && i < groups->table.top; i++) {
+            uint8_t *entry = (uint8_t *) evs_table_at(&groups->table, i);
+
+            c->function->age(entry + c->offset, c);
+        }
+    }
+}
+
+/* Stores the oldest window that has events in 'out', if it is over. */
 static bool
 take_window(const struct evs_statement *s, const struct evs_time *now,
-            enum evs_tick tick)
+            enum evs_tick tick, struct evs_summary *out)
 {
     const struct window_plan *plan = s->plan;
     struct window *w = s->up.state->own;
@@ -213,23 +242,31 @@ take_window(const struct evs_statement *s, const struct evs_time *now,
     int64_t until = !stepped ? (tick == EVS_TICK_END ? INT64_MAX : now->wall)
                     : first->era == w->last_tick.era ? w->last_tick.wall
                                                      : INT64_MIN;
-    w->end = end;
+    w->end = out->end = end;
     w->era = first->era;
-    w->partial = end - plan->size < first->since || end > until;
-    w->n_sent = 0;
+    out->partial = end - plan->size < first->since || end > until;
+    out->missing = 0;
+    evs_groups_init(&out->groups, s->grouping);
 
     /* A pane is in no later window if it starts this one. */
-    bool spent = first->start <= end - plan->size;
+    bool spent = first->start <= end - plan->size, aged = false;
     for (struct pane *p = first; p && p->era == w->era && p->start < end;
          p = p->next) {
+        if (p->start == end - plan->hop) {
+            age_groups(&out->groups, s->grouping);
+            aged = true;
+        }
         if (p == first && spent) {
-            w->results = p->groups;
+            out->groups = p->groups;
             evs_groups_init(&p->groups, s->grouping);
         } else {
-            w->partial |=
-                !evs_groups_merge(&w->results, &p->groups, s->grouping);
+            out->partial |=
+                !evs_groups_merge(&out->groups, &p->groups, s->grouping);
         }
-        w->partial |= p->overflowed;
+        out->partial |= p->overflowed;
+    }
+    if (!aged) {
+        age_groups(&out->groups, s->grouping);
     }
     if (spent) {
         pop_pane(&w->panes, s->grouping);
@@ -237,24 +274,68 @@ take_window(const struct evs_statement *s, const struct evs_time *now,
     return true;
 }
 
+/* Finds a window whose results are to go out, or returns false. */
+static bool
+next_results(const struct evs_statement *s, struct evs_run *run,
+             enum evs_tick tick)
+{
+    const struct window_plan *plan = s->plan;
+    struct window *w = s->up.state->own;
+    struct evs_summary part;
+
+    w->n_sent = 0;
+    if (!plan->shared || run->program->alone) {
+        return take_window(s, &run->now, tick, &w->results);
+    }
+    while (take_window(s, &run->now, tick, &part)) {
+        evs_share_hold(&w->share, &part, run->now.steady);
+    }
+    w->share.closed = run->now.wall;
+    return evs_share_take(&w->share, run->now.steady, tick != EVS_TICK_LIVE,
+                          &w->results);
+}
+
 static void
 send_results(const struct evs_statement *s, struct evs_run *run)
 {
     const struct window_plan *plan = s->plan;
+    const struct evs_call *lister = plan->lister;
     struct window *w = s->up.state->own;
+    const struct evs_summary *results = &w->results;
+    const struct evs_table *table = &results->groups.table;
     size_t row = 0;
 
-    for (; row < EVS_ROWS && w->n_sent < w->results.table.top; row++) {
-        struct evs_key *entry = evs_table_at(&w->results.table, w->n_sent++);
+    while (row < EVS_ROWS && w->n_sent < table->top) {
+        struct evs_key *entry = evs_table_at(table, w->n_sent);
+        struct evs_item item = {.estimate = NAN, .margin = NAN};
 
-        evs_grouping_put_keys(s->grouping, entry, run, row);
-        evs_grouping_put_results(s->grouping, entry, run, row);
-        evs_window_put(run, plan->column, row, w->end - plan->size, w->end,
-                       w->partial);
+        if (lister && !w->items) {
+            w->n_items = lister->function->list(
+                (uint8_t *) entry + lister->offset, lister, &w->items);
+            w->n_listed = 0;
+        }
+        if (!lister || w->n_listed < w->n_items) {
+            evs_grouping_put_keys(s->grouping, entry, run, row);
+            evs_grouping_put_results(s->grouping, entry, run, row);
+            if (lister) {
+                item = w->items[w->n_listed++];
+                run->columns[lister->column][row] = item.key;
+            }
+            run->columns[plan->extras][row] = evs_double(results->missing);
+            run->columns[plan->extras + 1][row] = evs_double(item.estimate);
+            run->columns[plan->extras + 2][row] = evs_double(item.margin);
+            evs_window_put(run, plan->column, row++, results->end - plan->size,
+                           results->end, results->partial);
+        }
+        if (w->n_listed == w->n_items) {
+            free(w->items);
+            w->items = NULL;
+            w->n_sent++;
+        }
     }
     evs_statement_finish(s, run, evs_first_rows(row));
-    if (w->n_sent == w->results.table.top) {
-        evs_groups_destroy(&w->results, s->grouping);
+    if (w->n_sent == table->top) {
+        evs_groups_destroy(&w->results.groups, s->grouping);
     }
 }
 
@@ -270,16 +351,33 @@ window_tick(const struct evs_statement *s, struct evs_run *run,
         w->last_tick = *now;
     }
     collect_panes(s, now, tick);
-    if (w->results.table.top || take_window(s, now, tick)) {
+    if (w->results.groups.table.top || next_results(s, run, tick)) {
         send_results(s, run);
         return now->steady;
     }
 
     w->last_tick = *now;
-    return tick != EVS_TICK_LIVE
-               ? EVS_NEVER
-               : now->steady + plan->hop
-                     - (now->wall - round_down(now->wall, plan->hop));
+    if (tick != EVS_TICK_LIVE) {
+        return EVS_NEVER;
+    }
+
+    int64_t reminder = evs_share_remind(&w->share, s, run);
+    int64_t next = now->steady + plan->hop
+                   - (now->wall - round_down(now->wall, plan->hop));
+    return reminder < next ? reminder : next;
+}
+
+static bool
+window_answer(const struct evs_statement *s, const char *question, FILE *out)
+{
+    const struct window_plan *plan = s->plan;
+    struct window *w = s->up.state->own;
+
+    evs_lock(&s->up.state->lock);
+    w->share.whole_from = w->open.since + plan->size;
+    evs_unlock(&s->up.state->lock);
+    return plan->shared
+           && evs_share_answer(&w->share, s->grouping, question, out);
 }
 
 const struct evs_stage evs_stage_window = {
@@ -290,4 +388,5 @@ const struct evs_stage evs_stage_window = {
     .stop = window_stop,
     .feed = window_feed,
     .tick = window_tick,
+    .answer = window_answer,
 };

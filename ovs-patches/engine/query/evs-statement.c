@@ -10,6 +10,7 @@
     STAGE(window)  \
     STAGE(count)   \
     STAGE(silence) \
+    STAGE(monitor) \
     STAGE(sequence)
 
 #define STAGE(NAME) extern const struct evs_stage evs_stage_##NAME;

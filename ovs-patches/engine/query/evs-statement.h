@@ -85,6 +85,10 @@ struct evs_stage {
      * EVS_NEVER if it has been told to end and is done. */
     int64_t (*tick)(const struct evs_statement *, struct evs_run *,
                     enum evs_tick);
+
+    /* Optional, and without the lock.  Writes a JSON object and returns true, if
+     * it can answer the controller's 'question'. */
+    bool (*answer)(const struct evs_statement *, const char *question, FILE *);
 };
 
 void evs_statement_read(struct evs_statement *, struct evs_reader *,

@@ -1,0 +1,1 @@
+"""Queries on many switches: where events enter, and results that span the switches."""
