@@ -87,7 +87,7 @@ def _first_statement(rig: DpdkRig) -> dict[str, int]:
     return dict(statement)
 
 
-def _load(rig: DpdkRig, case: Case, packets: list[bytes]) -> float | None:
+def load(rig: DpdkRig, case: Case, packets: list[bytes]) -> float | None:
     """Returns once the table has its keys, with the bytes for each if there are any."""
     head = HEAD.replace("sensor TEXT", "sensor INT") if case.numbered else HEAD
     program = linker.Program([compile_module("benchmark", head + case.text())])
@@ -128,7 +128,7 @@ def command(run: Run, only: str) -> Result:
             for case in cases:
                 packets = list(_packets(random.Random(round_), case))
                 stock.load([STOCK_RULE, FORWARD], packets, warm_up=0.05)
-                if weight := _load(evs, case, packets):
+                if weight := load(evs, case, packets):
                     bytes_per_key[case.name] = weight
                 readings = compare([stock, evs], run.pick(3, 5), 0.05)
                 samples += [
