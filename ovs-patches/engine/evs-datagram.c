@@ -97,8 +97,8 @@ replace_in_ipv4(uint8_t *l3, size_t offset, unsigned int value)
     adjust_checksum(&l3[10], replace(&l3[offset], bytes, 2));
 }
 
-/* Initializes 'origin' as the sender of 'frame'.  'packet' is its datagram, or
- * NULL if it has none. */
+/* Initializes 'origin' as the sender of 'frame'.  'packet' is its IP packet,
+ * or NULL if it has none. */
 void
 evs_origin_init(struct evs_origin *origin, const struct evs_frame *frame,
                 const struct evs_packet *packet)
@@ -117,7 +117,6 @@ evs_origin_init(struct evs_origin *origin, const struct evs_frame *frame,
 
     if (packet) {
         const uint8_t *l3 = packet->l3;
-        size_t len = packet->payload + packet->payload_len - l3;
 
         origin->ipv6 = packet->ipv6;
         if (packet->ipv6) {
@@ -127,9 +126,13 @@ evs_origin_init(struct evs_origin *origin, const struct evs_frame *frame,
             memcpy(origin->peer.ip, &l3[12], 4);
             origin->tos = l3[1];
         }
-        memcpy(origin->peer.port, packet->l4, 2);
-        if (len > EVS_MTU && len <= frame->size) {
-            origin->mtu = len < UINT16_MAX ? len : UINT16_MAX;
+        if (packet->payload) {
+            size_t len = packet->payload + packet->payload_len - l3;
+
+            memcpy(origin->peer.port, packet->l4, 2);
+            if (len > EVS_MTU && len <= frame->size) {
+                origin->mtu = len < UINT16_MAX ? len : UINT16_MAX;
+            }
         }
     }
 }
@@ -262,6 +265,30 @@ evs_datagram_send(struct evs_outlet *outlet, size_t i,
             memcpy(p + UDP_LEN, payload, piece.len - UDP_LEN);
         }
     }
+}
+
+/* Writes the headers of an IP packet with 'len' bytes of UDP, and returns their
+ * end. */
+uint8_t *
+evs_datagram_put_headers(uint8_t *frame, const struct evs_origin *from,
+                         const struct evs_peer *to, size_t len)
+{
+    frame =
+        evs_ethernet_put(frame, to->mac, from, from->ipv6 ? 0x86dd : 0x0800);
+    return put_ip(frame, from, to, &(struct piece){.len = len});
+}
+
+/* Returns false if the datagram 'packet' has a checksum, and that is wrong. */
+bool
+evs_datagram_is_intact(const struct evs_packet *packet)
+{
+    const uint8_t *l3 = packet->l3;
+    uint8_t udp[UDP_LEN];
+
+    memcpy(udp, packet->l4, sizeof udp);
+    finish_udp(udp, &l3[packet->ipv6 ? 8 : 12], &l3[packet->ipv6 ? 24 : 16],
+               packet->ipv6, packet->payload, packet->payload_len);
+    return !evs_get_be16(&packet->l4[6]) || !memcmp(udp, packet->l4, UDP_LEN);
 }
 
 /* Addresses the datagram 'packet', which is in 'frame', to 'to'. */

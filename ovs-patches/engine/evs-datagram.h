@@ -43,6 +43,9 @@ void evs_checksum_put(uint8_t *to, uint64_t sum);
 void evs_datagram_send(struct evs_outlet *, size_t i,
                        const struct evs_origin *, const struct evs_peer *to,
                        const uint8_t *payload, size_t n);
+uint8_t *evs_datagram_put_headers(uint8_t *frame, const struct evs_origin *,
+                                  const struct evs_peer *to, size_t len);
+bool evs_datagram_is_intact(const struct evs_packet *);
 void evs_datagram_redirect(uint8_t *frame, const struct evs_packet *,
                            const struct evs_peer *to);
 void evs_datagram_shorten(struct evs_outlet *, size_t i,

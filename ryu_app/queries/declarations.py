@@ -25,6 +25,8 @@ BUILTINS = {
     "sender": Builtin(2, Type.TEXT),
     "sender_port": Builtin(3, Type.INT),
 }
+# By default, a packed datagram fits a 1,500-byte MTU over IPv6, with room to spare.
+_PACKING = {"coalesce": settings.duration(0), "max_size": settings.whole(64, 8192, default=1432)}
 _TYPES = {
     **dict.fromkeys(("FLOAT", "DOUBLE", "REAL"), Type.FLOAT),
     **dict.fromkeys(("INT", "INTEGER", "BIGINT"), Type.INT),
@@ -90,9 +92,9 @@ def _clauses(statement: Node, clauses: list[Node], *required: str) -> dict[str, 
     return by_kind
 
 
-def _settings(clauses: dict[str, Node], format: Format) -> dict[str, Any]:
+def _settings(clauses: dict[str, Node], known: Mapping[str, settings.Setting]) -> dict[str, Any]:
     given = clauses["options"].parts[1:] if "options" in clauses else ()
-    return settings.read(given, format.settings)
+    return settings.read(given, known)
 
 
 def _columns(declared: Node | None, format: Format) -> dict[str, Value]:
@@ -102,10 +104,13 @@ def _columns(declared: Node | None, format: Format) -> dict[str, Value]:
     for position, column in enumerate(declared.parts if declared else ()):
         name, kind, path = column.parts
         if name.text in fields or name.text == "type":
-            raise mistake(name.at, f"the source has a column {show(name.text)} already; rename it")
+            fix = "rename it" + (", and add PATH if events call it that" if format.fields else "")
+            raise mistake(name.at, f"the source has a column {show(name.text)} already; {fix}")
         if position == MAX_COLUMNS:
             raise mistake(name.at, f"a source has at most {MAX_COLUMNS} columns")
-        external = unquote(path) if path else name.text
+        external = format.locate(unquote(path)) if path else name.text
+        if external is None:
+            raise mistake(place_of(path), """this is no path; write one such as 'a.b[0]["c.d"]'""")
         fields[name.text] = Field(position, external, look_up(kind, _TYPES, "type"))
     symbols: dict[str, Field | Builtin] = {**fields}
     symbols |= {name: each for name, each in BUILTINS.items() if name not in fields}
@@ -115,8 +120,7 @@ def _columns(declared: Node | None, format: Format) -> dict[str, Value]:
 def read_source(node: Node) -> Source:
     _, name, columns, *rest = node.parts
     clauses = _clauses(node, rest, "format", "at")
-    readable = {key: format for key, format in FORMATS.items() if format.readable}
-    format = look_up(clauses["format"].parts[1], readable, "format for a source")
+    format = look_up(clauses["format"].parts[1], FORMATS, "format")
     if len(clauses["at"].parts) > 2:
         raise mistake(clauses["at"].at, "a source has one address; declare one for each")
     address = _address(clauses["at"].parts[1])
@@ -131,7 +135,7 @@ def read_source(node: Node) -> Source:
         node.at,
         address,
         format,
-        _settings(clauses, format),
+        _settings(clauses, format.settings),
         types,
         _columns(columns, format),
         "virtual" in clauses,
@@ -152,12 +156,13 @@ def read_stream(node: Node) -> Stream:
     vlan = clauses["vlan"].parts[1] if "vlan" in clauses else None
     if vlan and not (vlan.isdigit() and len(vlan) < 5 and 1 <= int(vlan) <= 4094):
         raise mistake(place_of(vlan), "a VLAN is from 1 to 4094")
+    written = format or FORMATS["JSON"]
     return Stream(
         name.text,
         node.at,
         addresses,
         format,
-        _settings(clauses, format or FORMATS["JSON"]),
+        _settings(clauses, {**written.settings, **written.stream_settings, **_PACKING}),
         clauses.get("partition"),
         int(vlan) if vlan else None,
     )

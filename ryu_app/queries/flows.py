@@ -89,6 +89,11 @@ def _listening(listener: Listener) -> Iterator[Flow]:
         }
     action = f"query:{listener.address}"
     yield Flow(_RECEIVED | to_host | {"nw_proto": 17, "udp_dst": port}, action)
+    # Fragments are looked up with no ports, and IPv6's later ones with no protocol of their own.
+    reassemble = f"query:{listener.address._replace(port=0)}"
+    yield Flow(_RECEIVED | to_host | {"nw_proto": 17, "udp_src": 0, "udp_dst": 0}, reassemble)
+    if ip.version == 6:
+        yield Flow(_RECEIVED | to_host | {"nw_proto": 44}, reassemble)
     if listener.virtual:
         yield Flow(_RECEIVED | asking, action)
         # No port has this address, so NORMAL would flood whatever else is sent to it.

@@ -88,6 +88,9 @@ FUNCTIONS = {
     "max": _aggregate("max", "any"),
     "first": _aggregate("first", "any"),
     "last": _aggregate("last", "any"),
+    "gauge": Function(
+        "gauge", "value, delta", ["number", "number"], result=Type.FLOAT, aggregate=True
+    ),
     "stddev": _deviation("var_samp"),
     "stddev_samp": _deviation("var_samp"),
     "stddev_pop": _deviation("var_pop"),

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import xxhash
 
 from ryu_app.errors import BadInput
-from ryu_app.queries import code, index
+from ryu_app.queries import code, index, packing
 from ryu_app.queries.code import Builtin, Field, Symbol, Target
 from ryu_app.queries.compiler import Module
-from ryu_app.queries.declarations import Address, Source
+from ryu_app.queries.declarations import Address, Source, Stream
 from ryu_app.queries.errors import mistake
 from ryu_app.queries.statements import Action, Part, Statement
 from ryu_app.queries.terms import Predicate
@@ -69,7 +69,12 @@ class Program:
                     self.listeners[part.source.address].sources[part.source].append(placed)
 
         owned = {address.ip for address, each in self.listeners.items() if each.virtual}
+        self._packings: dict[Address, tuple[bytes, Stream]] = {}
         for module in modules:
+            try:
+                packing.settle(module, self._packings)
+            except BadInput as error:
+                raise self._within(module, error) from None
             for stream, address in ((s, a) for s in module.formats() for a in s.addresses):
                 if address.ip in owned:
                     cause = f"{address.ip} is a VIRTUAL source's, so no host is there; use another"
@@ -99,6 +104,7 @@ class Program:
         parts.append(code.uint(len(macs)))
         for address, mac in macs.items():
             parts += code.text(str(address)), _peer(address, mac or bytes(6)), code.uint(bool(mac))
+            parts.append(self._packings[address][0])
         parts.append(code.constants([str(address) for address in self.listeners]))
         unresolved = {address for address, mac in macs.items() if not mac}
         parts += [_listener(each, numbers, unresolved) for each in self.listeners.values()]

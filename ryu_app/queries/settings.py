@@ -27,6 +27,23 @@ def duration(default: int | None = None) -> Setting:
     return Setting("a time, such as 30 SECONDS", lambda kind, _: kind == "duration", default)
 
 
+def choice(*values: str | bool) -> Setting:
+    """One of `values`, and the first by default."""
+
+    def accepts(kind: str, value: Any) -> bool:
+        return kind == "constant" and type(value) is type(values[0]) and value in values
+
+    names = [repr(value) if isinstance(value, str) else str(value).upper() for value in values]
+    return Setting(" or ".join(names), accepts, values[0])
+
+
+def text(description: str, default: str) -> Setting:
+    def accepts(kind: str, value: Any) -> bool:
+        return kind == "constant" and type(value) is str
+
+    return Setting(description, accepts, default)
+
+
 def read(settings: Sequence[Node], known: Mapping[str, Setting]) -> dict[str, Any]:
     """Returns the value of each `known` setting."""
     given = {}

@@ -115,7 +115,8 @@ class Events(Scope):
             raise mistake(node.at, "text has no dead band; give 0, or leave it out")
         if complaint := function.check(parameters):
             raise mistake(node.at, f"in {name}(), {complaint}")
-        return Call(function, tuple(operands), tuple(parameters))
+        name, operands = self.source.format.rewrite(name, operands, self.source.columns)
+        return Call(FUNCTIONS[name], tuple(operands), tuple(parameters))
 
 
 class Stage(Scope):
@@ -144,6 +145,13 @@ class Stage(Scope):
 
     def role(self, value: Value) -> Role:
         return Role.KEY if value in self.keys else Role.VALUE
+
+    def aggregate(self, value: Value) -> str:
+        """Returns the engine's name for the function that `value` is over a window, or ""."""
+        for number, call in enumerate(self.calls if self.summarizes else (), len(self.keys)):
+            if value == terms.column(Added(number), call.type):
+                return call.function.name
+        return ""
 
     def alias(self, reference: Node) -> Value | None:
         """Returns what a name from SELECT stands for, unless a column has it too."""

@@ -147,7 +147,10 @@ def _outputs(selected: Node, stage: Stage) -> list[Output]:
         value, at = named.setdefault(name, (stage.bound(name), selected.at))
         if value != stage.bound(name):
             raise mistake(at, f"each result of a window has {show(name)} already; use another name")
-    return [Output(name, value, stage.role(value), at) for name, (value, at) in named.items()]
+    return [
+        Output(name, value, stage.role(value), at, stage.aggregate(value))
+        for name, (value, at) in named.items()
+    ]
 
 
 def derived_format(stream: Stream) -> Format:

@@ -2,6 +2,8 @@
 
 #include "evs-deliver.h"
 
+#include "evs-packing.h"
+
 /* Derived events are written this many at a time, to bound the stack. */
 #define SLICE 16
 
@@ -26,7 +28,9 @@ send_payload(struct evs_run *run, const struct evs_target *target,
         return;
     }
     note(run, target, payload, n);
-    if (target->resolved) {
+    if (target->resolved
+        && !(target->packing
+             && evs_packing_add(target, run, packet, from, payload, n))) {
         evs_datagram_send(run->outlet, packet, from, &target->peer, payload,
                           n);
     }
@@ -188,6 +192,39 @@ evs_deliver_rows(const struct evs_statement *s, const struct evs_route *route,
     }
 }
 
+static uint8_t *
+append(uint8_t *to, const uint8_t *start, const uint8_t *end)
+{
+    memcpy(to, start, end - start);
+    return to + (end - start);
+}
+
+/* Returns the bytes of 'rows', which are in one datagram, without the others'. */
+EVS_INLINE struct evs_string
+join_records(struct evs_run *run, uint64_t rows)
+{
+    const struct evs_record *record = &run->records[__builtin_ctzll(rows)];
+    const struct evs_list *list = NULL;
+    uint8_t *to = run->payload;
+
+    if (!(rows & (rows - 1)) && !record->list) {
+        return (struct evs_string){record->start, record->end - record->start};
+    }
+    EVS_FOR_EACH_ROW (i, rows) {
+        record = &run->records[i];
+        if (EVS_UNLIKELY(record->list != list)) {
+            to = list ? append(to, list->items_end, list->end) : to;
+            list = record->list;
+            to = list ? append(to, list->start, list->items) : to;
+        } else if (EVS_UNLIKELY(list)) {
+            *to++ = list->separator;
+        }
+        to = append(to, record->start, record->end);
+    }
+    to = list ? append(to, list->items_end, list->end) : to;
+    return (struct evs_string){run->payload, to - run->payload};
+}
+
 /* Sends the events that a full table kept out of a statement to its streams as
  * they are, if they have nowhere else to go. */
 static void
@@ -209,10 +246,9 @@ rescue_strays(struct evs_run *run, uint64_t removed)
                 continue;
             }
             EVS_FOR_EACH_ROW (row, rows) {
-                const struct evs_record *record = &run->records[row];
+                struct evs_string bytes = join_records(run, EVS_ROW(row));
 
-                send_derived(s, run, row, target, record->start,
-                             record->end - record->start);
+                send_derived(s, run, row, target, bytes.data, bytes.len);
             }
         }
     }
@@ -233,29 +269,20 @@ fills_datagram(const struct evs_run *run, size_t row)
 static uint64_t
 send_copy(struct evs_run *run, const struct evs_target *target, uint64_t rows)
 {
-    size_t row = __builtin_ctzll(rows), n = 0, n_events = 0;
-    const struct evs_record *first = &run->records[row];
-    const uint8_t *payload = first->start;
+    size_t row = __builtin_ctzll(rows), n_events = 0;
+    size_t packet = run->records[row].packet;
+    uint64_t all = rows;
     struct evs_origin origin;
 
-    for (; rows && run->records[__builtin_ctzll(rows)].packet == first->packet;
+    for (; rows && run->records[__builtin_ctzll(rows)].packet == packet;
          rows &= rows - 1) {
-        const struct evs_record *record = &run->records[__builtin_ctzll(rows)];
-        size_t len = record->end - record->start;
-
-        if (payload == first->start && record->start != payload + n) {
-            payload = memcpy(run->payload, payload, n);
-        }
-        if (payload != first->start) {
-            memcpy(&run->payload[n], record->start, len);
-        }
-        n += len;
         n_events++;
     }
 
+    struct evs_string bytes = join_records(run, all & ~rows);
     evs_run_get_origin(run, row, &origin);
     if (origin.ipv6 == target->ipv6) {
-        send_payload(run, target, first->packet, &origin, payload, n,
+        send_payload(run, target, packet, &origin, bytes.data, bytes.len,
                      n_events);
     } else {
         evs_count(&target->up, run, EVS_UNWRITABLE, n_events);
@@ -277,7 +304,7 @@ send_originals(struct evs_run *run, uint32_t route, uint64_t rows,
         size_t row = __builtin_ctzll(rows), i = run->records[row].packet;
         const struct evs_packet *packet = &run->packets[i];
 
-        if (*movable & EVS_ROW(row) && target->resolved
+        if (*movable & EVS_ROW(row) && target->resolved && !target->packing
             && packet->ipv6 == target->ipv6) {
             note(run, target, packet->payload, packet->payload_len);
             evs_datagram_redirect(outlet->divert(outlet, i, route), packet,
@@ -320,6 +347,28 @@ finish_cut(struct evs_run *run, struct evs_fates *fates)
     fates->cut_at = NULL;
 }
 
+/* After the item 'record' has been cut out of its list, cuts out a separator
+ * too, or the rest of the line if no item is left. */
+static void
+mend_list(const struct evs_record *record, struct evs_fates *fates)
+{
+    const struct evs_list *list = record->list;
+
+    if (record->start == list->items) {
+        fates->list = list;
+        fates->n_before_items = fates->n_survivors;
+    }
+    if (record->end != list->items_end) {
+        fates->cut_at++;
+    } else if (fates->list != list
+               || fates->n_survivors != fates->n_before_items) {
+        fates->n_survivors--;
+    } else {
+        fates->n_survivors -= list->items - list->start;
+        fates->cut_at = list->end;
+    }
+}
+
 /* Takes 'rows' out of datagrams that hold more than them. */
 static void
 cut_out(struct evs_run *run, uint64_t rows, const struct evs_cursor *cursor,
@@ -335,9 +384,13 @@ cut_out(struct evs_run *run, uint64_t rows, const struct evs_cursor *cursor,
             fates->cut_packet = record->packet;
             fates->cut_at = run->packets[record->packet].payload;
             fates->n_survivors = 0;
+            fates->list = NULL;
         }
         keep_until(run, fates, record->start);
         fates->cut_at = record->end;
+        if (EVS_UNLIKELY(record->list)) {
+            mend_list(record, fates);
+        }
     }
     if (fates->cut_at && fates->cut_packet < cursor->packet) {
         finish_cut(run, fates);

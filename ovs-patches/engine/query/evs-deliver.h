@@ -20,6 +20,10 @@ struct evs_fates {
     size_t cut_packet;
     const uint8_t *cut_at;
     size_t n_survivors; /* In bytes. */
+
+    /* The latest list that lost its first item, and 'n_survivors' then. */
+    const struct evs_list *list;
+    size_t n_before_items;
 };
 
 void evs_deliver_rows(const struct evs_statement *, const struct evs_route *,

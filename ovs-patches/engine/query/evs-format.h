@@ -52,10 +52,24 @@ struct evs_buffer {
 
 /* How far a format has got in a batch of datagrams. */
 struct evs_cursor {
-    size_t packet;   /* The first that is not done with. */
-    size_t offset;   /* In its payload. */
-    size_t n_others; /* Datagrams and lines that are not events. */
+    size_t packet;    /* The first that is not done with. */
+    size_t offset;    /* How many of its records are done with... */
+    size_t n_records; /* ...and how many it has, if 'offset' is not 0. */
+    size_t n_others;  /* Datagrams and lines that are not events. */
 };
+
+/* The most bytes that events are packed into. */
+#define EVS_MAX_PACKED 8192
+
+/* A set of hashes, which may seem to hold others too. */
+struct evs_series {
+    bool is_used; /* Otherwise 'bits' is junk. */
+    uint64_t bits[64];
+};
+
+void evs_series_add(struct evs_series *, uint64_t hash);
+bool evs_series_overlap(const struct evs_series *, const struct evs_series *);
+void evs_series_merge(struct evs_series *, const struct evs_series *);
 
 struct evs_format {
     const char *name;
@@ -81,7 +95,21 @@ struct evs_format {
      * Returns false if the format has no way to say that. */
     bool (*write)(const struct evs_projection *,
                   const union evs_value values[], struct evs_buffer *);
+
+    /* Optional.  Returns true if the events in the 'n' bytes of 'payload', where
+     * 0 < 'n' <= EVS_MAX_PACKED, can share a datagram with others.  Adds to the
+     * series what no other payload there may have too. */
+    bool (*can_pack)(const uint8_t *payload, size_t n, struct evs_series *);
 };
+
+/* Returns true if the 'n' bytes at 'p' start with a byte order mark. */
+EVS_INLINE bool
+evs_has_bom(const uint8_t *p, size_t n)
+{
+    return n >= 3 && !memcmp(p, "\xef\xbb\xbf", 3);
+}
+
+bool evs_can_pack_lines(const uint8_t *, size_t n, struct evs_series *);
 
 const struct evs_format *evs_format_read(struct evs_reader *,
                                          const void **options);
@@ -118,5 +146,7 @@ evs_buffer_put_string(struct evs_buffer *buffer, const char *s)
 }
 
 void evs_buffer_put_number(struct evs_buffer *, struct evs_number);
+void evs_buffer_put_scalar(struct evs_buffer *, union evs_value,
+                           enum evs_value_type);
 
 #endif /* evs-format.h */

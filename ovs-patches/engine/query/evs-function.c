@@ -12,6 +12,7 @@
     FUNCTION(var_pop)     \
     FUNCTION(first)       \
     FUNCTION(last)        \
+    FUNCTION(gauge)       \
     FUNCTION(distinct)    \
     FUNCTION(percentile)  \
     FUNCTION(frequency)   \

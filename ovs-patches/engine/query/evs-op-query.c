@@ -4,7 +4,7 @@
  * bridge's program, and query_out takes in what the program has sent. */
 
 #include "../evs-operators.h"
-#include "evs-program.h"
+#include "evs-reassembly.h"
 
 #define MAX_NAME 63
 
@@ -77,13 +77,16 @@ query_process(struct evs_gate *up, const struct evs_packet packets[], size_t n,
     union evs_value name = {.text = gate->name};
     size_t found = p ? evs_set_find(&p->listener_names, name, EVS_TEXT) : 0;
 
-    if (!found) {
+    if (!p) {
         evs_slot_add(evs_worker_self, up->slot, EVS_PASS_OTHER, n);
         return evs_first_rows(n);
     }
 
-    uint32_t staying = evs_listener_run(&p->listeners[found - 1],
-                                        evs_run_start(p, outlet), packets, n);
+    /* Fragments have no port, so their flows name no listener. */
+    struct evs_run *run = evs_run_start(p, outlet);
+    uint32_t staying =
+        found ? evs_listener_run(&p->listeners[found - 1], run, packets, n)
+              : evs_reassembly_run(run, packets, n);
     size_t n_staying = evs_count_rows(staying);
     evs_slot_add(evs_worker_self, up->slot, EVS_PASS, n_staying);
     evs_slot_add(evs_worker_self, up->slot, EVS_FAIL, n - n_staying);

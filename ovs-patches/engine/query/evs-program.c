@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include "../evs-operators.h"
+#include "evs-packing.h"
+#include "evs-reassembly.h"
 #include "evs-remote.h"
 
 #define VERSION 1
@@ -45,6 +47,7 @@ target_read(struct evs_target *target, struct evs_reader *r)
         evs_value_hash((union evs_value){.text = target->name}, EVS_TEXT, 0);
     evs_state_claim(&r->program->claims, &target->up, &evs_target_class,
                     target->name, 0);
+    target->packing = evs_packing_read(r, target);
 }
 
 static void
@@ -95,6 +98,7 @@ program_read(struct evs_program *p, struct evs_reader *r)
                           p->listener_names.values[i].text);
         p->breadth += p->listeners[i].n_sources;
     }
+    evs_reassembly_claim(p);
     if (r->next != r->end) {
         evs_reader_fail(r, "there are bytes after the program");
     } else if (evs_slot_count() + p->claims.n > EVS_MAX_SLOTS / 2) {
@@ -162,9 +166,7 @@ statement_tick(const struct evs_statement *s, struct evs_run *run,
 {
     int64_t next = run->now.steady;
 
-    if (tick != EVS_TICK_LIVE
-        && __atomic_load_n(&s->up.state->heir, __ATOMIC_RELAXED)
-               != run->program) {
+    if (tick != EVS_TICK_LIVE && evs_state_has_moved(&s->up, run)) {
         return EVS_NEVER;
     }
 
@@ -181,6 +183,12 @@ statement_tick(const struct evs_statement *s, struct evs_run *run,
 }
 
 static int64_t
+earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t
 program_tick(void *content, struct evs_outlet *outlet, enum evs_tick tick)
 {
     struct evs_program *p = content;
@@ -189,10 +197,7 @@ program_tick(void *content, struct evs_outlet *outlet, enum evs_tick tick)
     if (now.steady >= p->watched_until) {
         __atomic_store_n(&p->watched, false, __ATOMIC_RELAXED);
     }
-    if (!p->n_staged) {
-        return EVS_NEVER;
-    } else if (now.steady < p->next_tick && now.era == p->era
-               && tick == p->tick) {
+    if (now.steady < p->next_tick && now.era == p->era && tick == p->tick) {
         return p->next_tick;
     }
 
@@ -206,29 +211,43 @@ program_tick(void *content, struct evs_outlet *outlet, enum evs_tick tick)
         size_t turn = (first + i) % p->n_staged;
         int64_t next = statement_tick(p->statements[turn], run, tick);
 
-        p->next_tick = next < p->next_tick ? next : p->next_tick;
+        p->next_tick = earlier(p->next_tick, next);
         if (run->n_derived >= BURST) {
             p->next_staged = turn + 1;
             p->next_tick = now.steady + (evs_clock_is_manual() ? 0 : PAUSE);
             break;
         }
     }
+
+    /* What is packed waits for the last results, if it is not to wait longer. */
+    enum evs_tick how = p->next_tick == EVS_NEVER ? tick : EVS_TICK_LIVE;
+    for (const struct evs_packing *i = p->packings; i; i = i->next) {
+        p->next_tick =
+            earlier(p->next_tick, evs_packing_tick(i, run, now.steady, how));
+    }
+    p->next_tick =
+        earlier(p->next_tick, evs_reassembly_tick(run, now.steady, tick));
     return p->next_tick;
 }
 
 static void
-report_counters(const struct evs_claimant *claimant, struct evs_string name,
+report_counters(const struct evs_claimant *claimant,
                 const char *const labels[EVS_SLOT_COUNTERS], FILE *out)
 {
     uint64_t n[EVS_SLOT_COUNTERS];
 
     evs_slot_read(claimant->slot, n);
-    fputs("{\"name\":", out);
-    evs_json_put_string(out, name.data, name.len);
     for (size_t i = 0; i < EVS_SLOT_COUNTERS && labels[i]; i++) {
         fprintf(out, ",\"%s\":%" PRIu64, labels[i], n[i]);
     }
-    putc('}', out);
+}
+
+/* Opens the object for entry 'i' of a list. */
+static void
+report_name(size_t i, struct evs_string name, FILE *out)
+{
+    fputs(i ? ",{\"name\":" : "{\"name\":", out);
+    evs_json_put_string(out, name.data, name.len);
 }
 
 static void
@@ -240,6 +259,10 @@ program_report(void *content, size_t limit, FILE *out)
         [EVS_NON_EVENTS] = "non_events",
         [EVS_REMOVED] = "removed",
     };
+    static const char *const fragment_labels[EVS_SLOT_COUNTERS] = {
+        [EVS_REASSEMBLED] = "reassembled",
+        [EVS_UNASSEMBLED] = "unassembled",
+    };
     static const char *const target_labels[EVS_SLOT_COUNTERS] = {
         [EVS_SENT] = "sent",
         [EVS_UNRESOLVED] = "unresolved",
@@ -249,15 +272,16 @@ program_report(void *content, size_t limit, FILE *out)
 
     fputs(",\"listeners\":[", out);
     for (size_t i = 0; i < p->listener_names.n && i < limit; i++) {
-        fputs(i ? "," : "", out);
-        report_counters(&p->listeners[i].up, p->listener_names.values[i].text,
-                        listener_labels, out);
+        report_name(i, p->listener_names.values[i].text, out);
+        report_counters(&p->listeners[i].up, listener_labels, out);
+        report_counters(&p->listeners[i].fragments, fragment_labels, out);
+        putc('}', out);
     }
     fputs("],\"targets\":[", out);
     for (size_t i = 0; i < p->n_targets && i < limit; i++) {
-        fputs(i ? "," : "", out);
-        report_counters(&p->targets[i].up, p->targets[i].name, target_labels,
-                        out);
+        report_name(i, p->targets[i].name, out);
+        report_counters(&p->targets[i].up, target_labels, out);
+        putc('}', out);
     }
     fputs("],\"statements\":[", out);
     for (size_t i = 0; i < p->n_statements && i < limit; i++) {

@@ -28,6 +28,7 @@ struct evs_target {
     struct evs_peer peer;
     uint64_t seed; /* For choosing among a stream's consumers. */
     struct evs_string name;
+    struct evs_packing *packing; /* NULL unless its events are coalesced. */
 };
 
 /* Statements whose WHERE needs 'expr' to be in ranges that do not overlap. */
@@ -96,6 +97,8 @@ struct evs_listener {
     struct evs_set types;
     struct evs_cover
         *covers; /* For any other type, then for each in 'types'. */
+
+    struct evs_claimant fragments; /* Has evs-reassembly.h's counters. */
 };
 
 /* Another object that the program uses. */
@@ -111,6 +114,8 @@ struct evs_program {
     struct evs_listener *listeners;
     struct evs_target *targets;
     size_t n_targets;
+    struct evs_packing *packings; /* A list. */
+    struct evs_claimant reassembly;
 
     bool needs_clock;
     bool alone;        /* No controller merges its results.  Atomic. */

@@ -16,12 +16,31 @@ struct evs_statement;
 /* A source's columns, and after them those that a statement's stage adds. */
 #define EVS_MAX_COLUMNS 192
 
+/* A line that holds several events, which share what is around them. */
+struct evs_list {
+    const uint8_t *start, *items, *items_end, *end;
+    uint8_t separator; /* Between two items. */
+};
+
+/* A value in an event, and its name.  Either may be NULL. */
+struct evs_member {
+    const uint8_t *key, *value;
+    uint16_t key_len, value_len;
+    uint16_t n_inside; /* How many of the next members are parts of it. */
+};
+
+/* Text formats read at most this many bytes in a round, and up to this many
+ * past them. */
+#define EVS_MAX_SCANNED 65536
+#define EVS_SCAN_PADDING 128
+
 /* Where an event is in its datagram. */
 struct evs_record {
     struct evs_string type;
 
-    /* Its bytes, with the separator that ends it. */
+    /* Its bytes, with the separator that ends it unless it is in a list. */
     const uint8_t *start, *end;
+    const struct evs_list *list;
 
     /* For the format's own use, between 'split' and 'load'. */
     const uint8_t *fields, *fields_end;
@@ -40,8 +59,7 @@ struct evs_run {
 
     /* The events at hand.  There are none in a round of timers. */
     const struct evs_packet *packets;
-    size_t n_rows;
-    struct evs_record records[EVS_ROWS];
+    size_t n_rows; /* Of 'records'. */
 
     /* What the statements have decided so far. */
     uint64_t dropped;
@@ -76,6 +94,14 @@ struct evs_run {
     uint8_t payload[UINT16_MAX];
     uint8_t survivors[UINT16_MAX];
     uint8_t text[1 << 20];
+
+    /* The rows at hand, and then the rest of the last datagram's events. */
+    struct evs_record records[EVS_ROWS + EVS_MAX_SCANNED / 2];
+
+    /* For evs-scan.h. */
+    uint8_t copies[8 + 2 * EVS_MAX_SCANNED + EVS_SCAN_PADDING];
+    struct evs_member members[EVS_MAX_SCANNED];
+    struct evs_list lists[EVS_MAX_SCANNED / sizeof "a:1:2|"];
 };
 
 struct evs_run *evs_run_start(struct evs_program *, struct evs_outlet *);

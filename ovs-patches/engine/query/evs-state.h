@@ -48,6 +48,16 @@ void evs_state_settle(struct evs_state_claims *,
                       const struct evs_program *);
 void evs_state_release(struct evs_state_claims *);
 
+/* Returns true if a program newer than that of 'run' has taken over the state of
+ * 'claimant'. */
+static inline bool
+evs_state_has_moved(const struct evs_claimant *claimant,
+                    const struct evs_run *run)
+{
+    return __atomic_load_n(&claimant->state->heir, __ATOMIC_RELAXED)
+           != run->program;
+}
+
 EVS_INLINE void
 evs_count(const struct evs_claimant *claimant, const struct evs_run *run,
           unsigned int counter, uint64_t n)

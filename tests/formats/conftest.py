@@ -1,0 +1,1 @@
+from tests.queries.conftest import rig  # noqa: F401
