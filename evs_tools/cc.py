@@ -25,6 +25,7 @@ def compile_c(
     engine: bool = True,
     cflags: Sequence[str] = (),
     libs: Sequence[str] = (),
+    compiler: str = "gcc",
 ) -> Path:
     """Returns an executable, or a `shared` library, called `name`.
 
@@ -33,7 +34,7 @@ def compile_c(
     link. The headers of the engine, and those under each source's directory, count as inputs."""
     engine_files = paths.c_files(paths.ENGINE) if engine else []
     units = [Path(s).resolve() for s in sources] + [f for f in engine_files if f.suffix == ".c"]
-    flags = [*_CFLAGS, *_WARNINGS, *(SANITIZER_FLAGS if sanitize else ()), *cflags]
+    command = [compiler, *_CFLAGS, *_WARNINGS, *(SANITIZER_FLAGS if sanitize else ()), *cflags]
     link = [*(["-shared"] if shared else []), *(["-static"] if static else []), *libs, *_LIBS]
 
     headers = {
@@ -43,27 +44,29 @@ def compile_c(
         for directory in {unit.parent for unit in units}
     }
     root = paths.cache_dir() / "c"
-    objects = {u: root / cache.digest(u, headers[u.parent], *flags) / f"{u.stem}.o" for u in units}
+    objects = {
+        u: root / cache.digest(u, headers[u.parent], *command) / f"{u.stem}.o" for u in units
+    }
     target = root / cache.digest(name, *(o.parent.name for o in objects.values()), *link) / name
     if cache.use(target.parent) and target.exists():
         return target
 
-    process.require("gcc", "gcc")
+    process.require(compiler, compiler)
     includes = ["-iquote", str(paths.ENGINE), "-iquote", str(paths.PATCHES)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda u: _gcc(objects[u], *flags, *includes, "-c", u), units))
-    _gcc(target, *flags, *objects.values(), *link)
+        list(pool.map(lambda u: _make(objects[u], *command, *includes, "-c", u), units))
+    _make(target, *command, *objects.values(), *link)
     with cache.locked(root.with_suffix(".lock")):
         cache.prune(root, "*", keep=500)
     return target
 
 
-def _gcc(output: Path, *arguments: process.Arg) -> None:
+def _make(output: Path, *command: process.Arg) -> None:
     """Makes `output` unless it exists. Processes may race to do so, since it appears whole."""
     if cache.use(output.parent) and output.exists():
         return
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         partial = Path(scratch, output.name)
-        process.run("gcc", *arguments, "-o", partial, timeout=None)
+        process.run(*command, "-o", partial, timeout=None)
         partial.rename(output)

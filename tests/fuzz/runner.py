@@ -1,0 +1,37 @@
+"""Builds and runs the libFuzzer targets in this folder, under ASan and UBSan.
+
+A target is NAME.c, linked with the engine. Its first inputs are the files in seeds/NAME/."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from evs_tools import process
+from evs_tools.cc import compile_c
+from evs_tools.errors import EvsError
+
+FOLDER = Path(__file__).parent
+TARGETS = sorted(path.stem for path in FOLDER.glob("*.c"))
+
+
+def build(target):
+    flags = ["-O1", "-fsanitize=fuzzer"]
+    return compile_c(
+        target, [FOLDER / f"{target}.c"], sanitize=True, compiler="clang", cflags=flags
+    )
+
+
+def fuzz(target, corpus, *flags):
+    """Returns how many inputs were run. What is worth keeping goes in `corpus`, as does an input
+    that fails; then this raises an error with the sanitizer's report."""
+    corpus.mkdir(parents=True, exist_ok=True)
+    seeds = FOLDER / "seeds" / target
+    command = [build(target), f"-artifact_prefix={corpus}/", "-timeout=60", *flags, corpus]
+    command += [seeds] if seeds.exists() else []
+    # In our own process group, so that Ctrl-Z suspends it too.
+    options = {"stderr": subprocess.PIPE, "errors": "replace", "start_new_session": False}
+    with process.running(*command, **options) as child:
+        log = child.communicate()[1]
+    if child.returncode:
+        raise EvsError(f"{target} failed:\n{log[-4000:]}")
+    return int(re.findall(r"^Done (\d+) runs", log, re.MULTILINE)[-1])
