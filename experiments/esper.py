@@ -91,11 +91,11 @@ def _jars() -> Path:
 
 @contextmanager
 def _esper(query: Query) -> Iterator[Engine]:
-    java = "java", "-XX:+UseParallelGC", "-cp", f"{_jars()}/*", HERE / "Broker.java"
+    java = "java", "-XX:+UseParallelGC", "-cp", f"{_jars()}/*", str(HERE / "Broker.java")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with LinuxBridgeTestbed() as testbed:
         traffic.introduce(testbed)
-        command = *testbed.namespaces[BROKER].prefix, *java, BROKER.ip, SINK.ip, EVENT_PORT
+        command = *testbed.namespaces[BROKER].prefix, *java, BROKER.ip, SINK.ip, str(EVENT_PORT)
         with process.running(*command, query.epl, text=True, bufsize=1, **pipes) as child:
 
             def processed() -> int:
