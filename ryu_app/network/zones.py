@@ -165,7 +165,7 @@ class Coordinator:
         alert = f"alert {self.value!r} {above:d} {self.sites} {partial:d}"
         for dpid in sorted(reports, key=lambda dpid: not reports[dpid].n):
             if self._exchange({dpid: alert}):
-                self.above = above
                 self._announced(above)
+                self.above = above
                 return
         self.is_sound = False
