@@ -79,7 +79,7 @@ def test_explain():
     assert "nw_dst=10.1.1.3,nw_proto=17,udp_dst=9877,actions=query:" in plan["flows"][0]
 
 
-@pytest.mark.parametrize("example", examples(), ids=lambda example: example.title)
+@pytest.mark.parametrize("example", list(examples()), ids=lambda example: example.title)
 def test_worked_example(rig, example):
     rig.start(example.text, head="", at=-EPOCH)
     packets = [(round(time * 1000) * 10**6, frame(text.encode())) for time, text in example.inputs]
