@@ -67,10 +67,14 @@ class Net:
         process.wait_for(has_them, "the results")
         got, self._got = self._got, []
         assert len(got) == n
-        return [tuple(each[name] for name in names) for each in got]
+        return [tuple(each[name] for name in names) for each in got] if names else got
 
     def wait_for_sites(self, n):
         process.wait_for(lambda: self.status()["statements"][0]["sites"] == n, f"{n} sites")
+
+    def wait_for_missing(self, dpids):
+        """The status follows the result."""
+        process.wait_for(lambda: self.status()["statements"][0]["missing"] == dpids, "the status")
 
     def evs(self, *args):
         return process.run(sys.executable, "-m", "evs_tools", *args, "--url", self.controller.url)
@@ -145,8 +149,7 @@ def test_merged_windows_equal_those_of_one_switch(net, rig):
     for dpid in net.sites:
         net.send(dpid, *events[dpid - 1 :: 3])
     net.advance(10)
-    process.wait_for(lambda: all(s["merged"] for s in net.status()["statements"]), "the merges")
-    got = [json.loads(f[42:]) for s in net.sites.values() for _, f in s.sent() if b"window_" in f]
+    got = net.take(len(expected))
     assert len(expected) > 26
     assert sorted(map(repr, got)) == sorted(map(repr, expected))
 
@@ -165,7 +168,7 @@ def test_a_window_says_that_it_lacks_a_switch(net):
     with net.frozen(2):
         net.advance(10, [1, 3])
         assert net.take(1, "n", "partial", "missing") == [(1010, True, 1)]
-        assert net.status()["statements"][0]["missing"] == [2]
+        net.wait_for_missing([2])
         assert net.states() == {1: "installed", 2: "not answering", 3: "installed"}
     net.advance(0)
     assert net.take(1, "n", "partial", "missing") == [(100, True, 2)]
@@ -219,7 +222,7 @@ def test_monitor_follows_sites_that_join_and_die(net):
     assert net.take(1, "value", "above", "sites", "partial") == [(34, True, 4, False)]
     with net.disconnected(3):
         assert net.take(1, "value", "above", "sites", "partial") == [(22, False, 3, True)]
-        assert net.status()["statements"][0]["missing"] == [3]
+        net.wait_for_missing([3])
     assert net.take(1, "value", "above", "partial") == [(34, True, False)]
 
     net.advance(200)
