@@ -87,13 +87,19 @@ def test_an_edit_loses_nothing(rig):
     assert rig.texts() == ["m:1|c", "m:2|c"]
 
 
-def test_a_clean_stop_sends_what_is_held(patched_build):
+@pytest.mark.parametrize("stop", ["exit", "SIGTERM"])
+def test_a_clean_stop_sends_what_is_held(patched_build, stop):
     text = f"{ALL}; INSERT INTO out SELECT count(*) AS value FROM s GROUP BY TUMBLE(1 DAY)"
     with Replay(patched_build) as replay:
         rig = Rig(replay).start(text, head(stream="FORMAT STATSD WITH (coalesce = 1 HOUR)"))
         assert wire.send(rig, b"m:1|c", b"m:2|c") == ([], [])
-        replay.switch.appctl("exit")
-        process.wait_for(lambda: not Path(f"/proc/{replay.switch.pid}/fd/0").exists(), "its end")
+        if stop == "exit":
+            replay.switch.appctl("exit")
+            process.wait_for(
+                lambda: not Path(f"/proc/{replay.switch.pid}/fd/0").exists(), "its end"
+            )
+        else:
+            replay.switch.stop()
         assert wire.sort_out(replay.sent())[1] == [b"m:1|c\nm:2|c", b"out:2|c"]
 
 
