@@ -11,7 +11,8 @@ struct rules;
  * then any of e_attr1=V, e_attr2=V and gates, separated by spaces. */
 struct rules *rules_read(const char *name);
 
-/* Returns whether a rule matches 'packet' and the first that does passes it. */
+/* Returns whether a rule matches 'packet' and the first that does passes it.
+ */
 bool rules_pass(const struct rules *, struct evs_worker *,
                 struct evs_packet *packet);
 

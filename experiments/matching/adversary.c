@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 
-/* adversary PATTERNS OUTPUT COUNT SIZE hit|miss: writes the costliest payloads that it
- * can find for a set, knowing the matcher's tables.  The files are as in
- * records.h.  With "miss", it shuns real matches.
+/* adversary PATTERNS OUTPUT COUNT SIZE hit|miss: writes the costliest payloads
+ * that it can find for a set, knowing the matcher's tables.  The files are as
+ * in records.h.  With "miss", it shuns real matches.
  *
  * It climbs hills: it pastes in a piece of a pattern, repeats a piece of the
  * payload or flips a bit, and keeps the change unless the matcher then has

@@ -69,8 +69,8 @@ evs_clock_follow_system(void)
 }
 
 /* Sets the wall clock to 'wall' with no time passing.  'origin' says that a
- * replay starts here.  From then on, only this function and evs_clock_advance()
- * move the clock. */
+ * replay starts here.  From then on, only this function and
+ * evs_clock_advance() move the clock. */
 void
 evs_clock_step(int64_t wall, bool origin)
 {

@@ -267,8 +267,8 @@ evs_datagram_send(struct evs_outlet *outlet, size_t i,
     }
 }
 
-/* Writes the headers of an IP packet with 'len' bytes of UDP, and returns their
- * end. */
+/* Writes the headers of an IP packet with 'len' bytes of UDP, and returns
+ * their end. */
 uint8_t *
 evs_datagram_put_headers(uint8_t *frame, const struct evs_origin *from,
                          const struct evs_peer *to, size_t len)

@@ -102,7 +102,7 @@ struct evs_operator {
     void (*judge_batch)(struct evs_gate *, struct evs_packet packets[],
                         size_t n, enum evs_verdict verdicts[]);
 
-    /* In place of both, for an operator that changes or sends packets.  Returns
+    /* In place of both, for an operator that changes or sends packets. Returns
      * a bitmap of those that go on, and does its own counting. */
     uint32_t (*process)(struct evs_gate *, const struct evs_packet packets[],
                         size_t n, struct evs_outlet *);

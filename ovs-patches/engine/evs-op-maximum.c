@@ -73,7 +73,8 @@ is_used(const struct type_state *state)
     return state->type.words[0] != 0;
 }
 
-/* Returns the entry of 'table' that has 'type', or the one where it belongs. */
+/* Returns the entry of 'table' that has 'type', or the one where it belongs.
+ */
 static struct type_state *
 table_probe(struct type_state *table, size_t size, const struct evs_type *type)
 {

@@ -4,7 +4,8 @@
 #define EVS_PATTERNS_H 1
 
 /* A pattern set as the switch keeps it under a name: its signatures, how many
- * packets each has hit, and the latest hits.  All functions are thread-safe. */
+ * packets each has hit, and the latest hits.  All functions are thread-safe.
+ */
 
 #include "evs-sigset.h"
 

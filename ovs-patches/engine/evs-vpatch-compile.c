@@ -6,7 +6,9 @@
 
 #include "evs-vpatch-chains.h"
 
-#define FEW 64 /* The short filter stays selective with this many patterns. */
+#define FEW                                                         \
+    64 /* The short filter stays selective with this many patterns. \
+        */
 #define COUNT_BITS 18
 #define N_GROUPS 8
 #define LAST_RESORT 1000 /* Outweighs any rarity. */
@@ -105,7 +107,7 @@ window_bits(const struct evs_vpatch *vp, const struct evs_pattern *p,
     return bits;
 }
 
-/* Returns true if the 'n' bytes at 'p' repeat with 'period', in either case.  A
+/* Returns true if the 'n' bytes at 'p' repeat with 'period', in either case. A
  * text can then bring up their window again every 'period' bytes, so such a
  * window is a last resort. */
 static bool
@@ -450,7 +452,8 @@ compile(struct compiler *c)
 }
 
 /* Returns the length of the longest pattern for the short filter.  While that
- * filter has room, it can spare the long one every other probe, or them all. */
+ * filter has room, it can spare the long one every other probe, or them all.
+ */
 static size_t
 choose_short_limit(const struct evs_pattern *patterns, size_t n,
                    enum evs_vpatch_variant variant)

@@ -54,7 +54,8 @@
  * bytes).  Either way the walk follows the link 'next', unless that is 0.
  *
  * A node with a nonzero 'fan' matches nothing.  It skips as many nodes as a
- * few bits of what it loaded say, which turns a long chain into a shallow tree. */
+ * few bits of what it loaded say, which turns a long chain into a shallow
+ * tree. */
 struct vp_node {
     uint64_t value;
     uint64_t mask;

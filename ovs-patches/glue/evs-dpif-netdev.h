@@ -4,9 +4,9 @@
  * a part of dpif-netdev.c, which includes it once.
  *
  * A stock datapath runs the actions of a batch grouped by flow, and those of
- * packets that missed before the rest.  A gate with state would then see events
- * out of order.  So here the lookup only notes each packet's flow, in the order
- * of arrival, and evs_input_dispatch() does the rest. */
+ * packets that missed before the rest.  A gate with state would then see
+ * events out of order.  So here the lookup only notes each packet's flow, in
+ * the order of arrival, and evs_input_dispatch() does the rest. */
 
 #include "evs-cache.h"
 #include "evs-execute.h"
@@ -99,7 +99,8 @@ evs_input_extract(struct evs_input *input, size_t i, size_t map_index,
     const uint64_t *evs = own;
 
     if (input->cached.keyed & 1u << i) {
-        /* Rules may name more by now, but the flow must fit the cache's key. */
+        /* Rules may name more by now, but the flow must fit the cache's key.
+         */
         evs = input->cached.keys[i].evs;
     } else {
         evs_extract_packet(p, &input->packets[i]);

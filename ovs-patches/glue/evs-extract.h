@@ -4,7 +4,8 @@
 #define EVS_EXTRACT_H 1
 
 /* From a dp_packet to the engine's view of it, and to the event fields of its
- * key.  The packet's header offsets must be set, as miniflow_extract() does. */
+ * key.  The packet's header offsets must be set, as miniflow_extract() does.
+ */
 
 #include "../engine/evs-names.h"
 #include "../engine/evs-packet.h"

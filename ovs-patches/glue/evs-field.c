@@ -16,7 +16,8 @@
 BUILD_ASSERT_DECL(MEMBER_SIZEOF(struct flow, evs)
                   == sizeof(struct evs_type) + 2 * EVS_NUMBER_WIRE_LEN);
 
-/* How a field that is all-zeros is written.  Only datapath flows match that. */
+/* How a field that is all-zeros is written.  Only datapath flows match that.
+ */
 #define UNNAMED "\\other"
 
 #define FOR_EACH_FIELD(MF)                                   \

@@ -52,7 +52,8 @@ claim_init(struct evs_claim *claim, const struct rule *rule)
         words[i] = miniflow_get(flow, FLOW_U64_OFFSET(evs) + i);
     }
 
-    /* The first word of a field is nonzero in every value that it can match. */
+    /* The first word of a field is nonzero in every value that it can match.
+     */
     if (words[EVS_TYPE_WORD]) {
         struct evs_type type;
 
@@ -125,9 +126,9 @@ rule_admit(const struct rule *rule, const struct evs_claim *claim)
 /* Checks a new 'rule', and prepares the datapath for it.
  *
  * That can wait for the datapath's threads, which can wait for ofproto_mutex.
- * The rules that are made under it are safe: "learn" cannot use events, and the
- * copies that a modify makes claim only what their template and the rules that
- * they replace do already. */
+ * The rules that are made under it are safe: "learn" cannot use events, and
+ * the copies that a modify makes claim only what their template and the rules
+ * that they replace do already. */
 enum ofperr
 evs_rule_construct(struct rule *rule)
 {
@@ -164,7 +165,8 @@ inherit(const struct evs_rule *old, const struct evs_rule *new,
 }
 
 /* Gives 'rule', which has its final match and is about to become visible, its
- * gates.  Those that it shares with 'replaced', if nonnull, keep their state. */
+ * gates.  Those that it shares with 'replaced', if nonnull, keep their state.
+ */
 void
 evs_rule_start(struct rule *rule, const struct rule *replaced)
 {

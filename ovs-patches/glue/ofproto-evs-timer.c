@@ -79,7 +79,8 @@ inject(struct ofproto_dpif *bridge, struct dp_packet *p)
     dp_packet_delete(p);
 }
 
-/* Runs one round of the timers of 'bridge', and returns when the next is due. */
+/* Runs one round of the timers of 'bridge', and returns when the next is due.
+ */
 static int64_t
 run_round(struct ofproto_dpif *bridge, enum evs_tick tick)
 {

@@ -3,9 +3,9 @@
 /* Translation of gates.  This is a part of ofproto-dpif-xlate.c, which
  * includes it once.
  *
- * Translation never judges an event: its result is cached, and would be applied
- * to other events.  It emits a datapath action, and goes on as if the packet
- * had passed. */
+ * Translation never judges an event: its result is cached, and would be
+ * applied to other events.  It emits a datapath action, and goes on as if the
+ * packet had passed. */
 
 #include "evs-action.h"
 #include "evs-demand.h"
@@ -160,8 +160,8 @@ evs_xlate_scope_begin(struct xlate_ctx *ctx, struct evs_xlate_scope *scope)
     }
 }
 
-/* If a gate was emitted in 'scope', wraps what was in a datapath clone, so that
- * a packet that fails is stopped only there. */
+/* If a gate was emitted in 'scope', wraps what was in a datapath clone, so
+ * that a packet that fails is stopped only there. */
 static void
 evs_xlate_scope_end(struct xlate_ctx *ctx, const struct evs_xlate_scope *scope)
 {

@@ -3,8 +3,9 @@
 #ifndef OFPROTO_EVS_H
 #define OFPROTO_EVS_H 1
 
-/* The calls that ofproto makes into EVS.  All come from the main thread, except
- * those on rules, which come from any thread that has the rule to itself. */
+/* The calls that ofproto makes into EVS.  All come from the main thread,
+ * except those on rules, which come from any thread that has the rule to
+ * itself. */
 
 #include <stdbool.h>
 #include <stddef.h>

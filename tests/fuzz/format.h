@@ -124,7 +124,8 @@ fuzz_format(const struct subject *subject, const uint8_t *data, size_t n)
                                 .fields = subject->fields,
                                 .n_fields = subject->n_fields};
 
-    /* One pool for all inputs: a new one for each would take most of the time. */
+    /* One pool for all inputs: a new one for each would take most of the time.
+     */
     static struct evs_pool *pool;
     static unsigned int n_uses;
     if (++n_uses % 1024 == 0) {

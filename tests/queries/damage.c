@@ -3,9 +3,9 @@
 /* usage: damage ROUNDS IMAGE...
  *
  * Puts damaged copies of each image in place of one another, and runs packets
- * and timers through those that are accepted.  It is for the sanitizers to find
- * fault.  Prints how many were accepted and refused, the frames sent, and the
- * bytes of state that were not freed. */
+ * and timers through those that are accepted.  It is for the sanitizers to
+ * find fault.  Prints how many were accepted and refused, the frames sent, and
+ * the bytes of state that were not freed. */
 
 #include <err.h>
 #include <stdlib.h>

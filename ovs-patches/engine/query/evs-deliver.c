@@ -56,9 +56,10 @@ can_send(const struct evs_peer *from, bool ipv6, const struct evs_target *to)
 }
 
 /* Turns 'origin', that of an event for 's', into that of an event which the
- * switch makes for 'target'.  That comes from the source's address, as it would
- * from a broker there.  A host drops what claims to be from itself, so failing
- * that it comes from the sender, and failing that from a link-local address. */
+ * switch makes for 'target'.  That comes from the source's address, as it
+ * would from a broker there.  A host drops what claims to be from itself, so
+ * failing that it comes from the sender, and failing that from a link-local
+ * address. */
 static void
 adopt_origin(const struct evs_statement *s, const struct evs_run *run,
              const struct evs_target *target, struct evs_origin *origin)
@@ -199,7 +200,8 @@ append(uint8_t *to, const uint8_t *start, const uint8_t *end)
     return to + (end - start);
 }
 
-/* Returns the bytes of 'rows', which are in one datagram, without the others'. */
+/* Returns the bytes of 'rows', which are in one datagram, without the others'.
+ */
 EVS_INLINE struct evs_string
 join_records(struct evs_run *run, uint64_t rows)
 {
@@ -264,8 +266,8 @@ fills_datagram(const struct evs_run *run, size_t row)
            == run->packets[record->packet].payload_len;
 }
 
-/* Sends a copy of the first of 'rows', together with those after it that are in
- * the same datagram.  Returns the rest. */
+/* Sends a copy of the first of 'rows', together with those after it that are
+ * in the same datagram.  Returns the rest. */
 static uint64_t
 send_copy(struct evs_run *run, const struct evs_target *target, uint64_t rows)
 {

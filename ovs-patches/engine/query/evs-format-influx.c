@@ -4,9 +4,9 @@
  *
  *     measurement[,tag=value...] field=value[,field=value...] [timestamp]
  *
- * Where the specification leaves room, this reads as InfluxDB 1 does, since only
- * that version listens on UDP.  Outside a string, a byte is escaped if the one
- * before it is a backslash, even if that follows another.
+ * Where the specification leaves room, this reads as InfluxDB 1 does, since
+ * only that version listens on UDP.  Outside a string, a byte is escaped if
+ * the one before it is a backslash, even if that follows another.
  *
  * An event's members are its tags, its fields, and its timestamp as "time". */
 
@@ -45,8 +45,8 @@ unescape(struct evs_scan *s, const uint8_t *p, const uint8_t *end,
     return evs_span(start, s->text);
 }
 
-/* Reads the name at 'p', and returns the separator after it.  'marks' must have
- * passed all before 'p'. */
+/* Reads the name at 'p', and returns the separator after it.  'marks' must
+ * have passed all before 'p'. */
 EVS_INLINE const uint8_t *
 pull_name(struct evs_scan *s, struct evs_marks *marks, const uint8_t *p,
           bool is_measurement, struct evs_string *name)
@@ -66,7 +66,8 @@ pull_name(struct evs_scan *s, struct evs_marks *marks, const uint8_t *p,
     return end;
 }
 
-/* Reads the string whose opening quote is at 'p'.  Returns its end, or NULL. */
+/* Reads the string whose opening quote is at 'p'.  Returns its end, or NULL.
+ */
 static const uint8_t *
 pull_string(struct evs_scan *s, const uint8_t *p, struct evs_string *value)
 {
@@ -277,8 +278,9 @@ is_plain(struct evs_string name)
     return true;
 }
 
-/* Returns true if InfluxDB is sure to take the line that was parsed to 'record'
- * and 'facts'.  If it has no timestamp, adds its series to 'series'. */
+/* Returns true if InfluxDB is sure to take the line that was parsed to
+ * 'record' and 'facts'.  If it has no timestamp, adds its series to 'series'.
+ */
 static bool
 check_line(const struct evs_record *record, const struct influx_line *facts,
            struct evs_series *series)

@@ -2,8 +2,9 @@
 
 /* JSON objects, as in RFC 8259: one after another, or in an array.
  *
- * An event's members are all the values in it, each followed by those inside it.
- * Those in an array have no key.  null, objects and arrays have no value. */
+ * An event's members are all the values in it, each followed by those inside
+ * it. Those in an array have no key.  null, objects and arrays have no value.
+ */
 
 #include <stdlib.h>
 #include "evs-scan.h"
@@ -163,7 +164,8 @@ pull_string_slow(struct evs_scan *s, const uint8_t *p, struct evs_string *text)
     return p + 1;
 }
 
-/* Reads the string whose opening quote is at 'p'.  Returns its end, or NULL. */
+/* Reads the string whose opening quote is at 'p'.  Returns its end, or NULL.
+ */
 EVS_INLINE const uint8_t *
 pull_string(struct evs_scan *s, struct evs_marks *marks, const uint8_t *p,
             struct evs_string *text)

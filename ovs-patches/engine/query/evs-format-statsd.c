@@ -83,7 +83,8 @@ is_rate(struct evs_string text)
     return rate > 0 && rate <= 1;
 }
 
-/* Parses what follows a kind.  Returns the ':' or '\n' that ends it, or NULL. */
+/* Parses what follows a kind.  Returns the ':' or '\n' that ends it, or NULL.
+ */
 EVS_INLINE const uint8_t *
 pull_extras(const uint8_t *p, struct evs_string *rate, struct evs_string *tags)
 {
@@ -176,8 +177,8 @@ statsd_split(const struct evs_listener *listener, struct evs_run *run,
     evs_scan_split(listener, run, n, cursor, statsd_parse, 0);
 }
 
-/* Returns the value of the last tag that has 'name'.  It is empty if the tag is
- * only a name. */
+/* Returns the value of the last tag that has 'name'.  It is empty if the tag
+ * is only a name. */
 EVS_INLINE struct evs_string
 find_tag(struct evs_string tags, struct evs_string name)
 {

@@ -96,9 +96,9 @@ struct evs_format {
     bool (*write)(const struct evs_projection *,
                   const union evs_value values[], struct evs_buffer *);
 
-    /* Optional.  Returns true if the events in the 'n' bytes of 'payload', where
-     * 0 < 'n' <= EVS_MAX_PACKED, can share a datagram with others.  Adds to the
-     * series what no other payload there may have too. */
+    /* Optional.  Returns true if the events in the 'n' bytes of 'payload',
+     * where 0 < 'n' <= EVS_MAX_PACKED, can share a datagram with others.  Adds
+     * to the series what no other payload there may have too. */
     bool (*can_pack)(const uint8_t *payload, size_t n, struct evs_series *);
 };
 

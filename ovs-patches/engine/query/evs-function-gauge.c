@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 
-/* gauge(value, delta): the last value, with the changes since.  It is NULL until
- * there has been a value. */
+/* gauge(value, delta): the last value, with the changes since.  It is NULL
+ * until there has been a value. */
 
 #include "evs-function.h"
 

@@ -66,8 +66,8 @@ struct evs_function {
     void (*merge)(void *state, const void *other, const struct evs_call *);
 
     /* Optional.  Frees what 'state' points to.  The state of an aggregate that
-     * has this is a "struct evs_cell"; that of any other goes to other switches
-     * as it is, so 'merge' must be safe whatever 'other' holds. */
+     * has this is a "struct evs_cell"; that of any other goes to other
+     * switches as it is, so 'merge' must be safe whatever 'other' holds. */
     void (*destroy)(void *state, const struct evs_call *);
 
     /* Optional.  Makes a time window give a row for each item, with its key as
@@ -75,7 +75,8 @@ struct evs_function {
     size_t (*list)(const void *state, const struct evs_call *,
                    struct evs_item **items);
 
-    /* Optional.  Says that all of a window but its last hop has been merged. */
+    /* Optional.  Says that all of a window but its last hop has been merged.
+     */
     void (*age)(void *state, const struct evs_call *);
 };
 

@@ -370,8 +370,8 @@ evs_grouping_add(const struct evs_grouping *g, struct evs_run *run,
     }
 }
 
-/* Stores the keys of 'entry' in their columns of 'row'.  Their texts point into
- * 'entry'. */
+/* Stores the keys of 'entry' in their columns of 'row'.  Their texts point
+ * into 'entry'. */
 void
 evs_grouping_put_keys(const struct evs_grouping *g,
                       const struct evs_key *entry, struct evs_run *run,

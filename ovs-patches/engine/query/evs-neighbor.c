@@ -11,8 +11,8 @@ enum {
     ADVERTISEMENT = 136,
 };
 
-/* Sends a frame of 'type' with 'n' more bytes back to the sender of packet 'i',
- * and returns those bytes. */
+/* Sends a frame of 'type' with 'n' more bytes back to the sender of packet
+ * 'i', and returns those bytes. */
 static uint8_t *
 start_reply(struct evs_run *run, size_t i, struct evs_origin asker,
             uint16_t type, size_t n)

@@ -80,7 +80,7 @@ packing_stop(struct evs_claimant *claimant)
 static const struct evs_state_class packing_class = {packing_start,
                                                      packing_stop};
 
-/* Returns how the events of 'target' are packed, or NULL if they are not.  What
+/* Returns how the events of 'target' are packed, or NULL if they are not. What
  * is held outlasts the program, unless the next one packs in another way. */
 struct evs_packing *
 evs_packing_read(struct evs_reader *r, const struct evs_target *target)
@@ -160,8 +160,8 @@ open_parcel(const struct evs_packing *packing, struct evs_run *run,
 }
 
 /* Takes the events in the 'n' bytes of 'payload', which 'packet' of 'run' gave
- * rise to.  Returns false if the caller is to send them now, by themselves; then
- * the sender's earlier events have been sent. */
+ * rise to.  Returns false if the caller is to send them now, by themselves;
+ * then the sender's earlier events have been sent. */
 bool
 evs_packing_add(const struct evs_target *target, struct evs_run *run,
                 size_t packet, const struct evs_origin *from,
@@ -203,8 +203,9 @@ evs_packing_add(const struct evs_target *target, struct evs_run *run,
     return parcel && fits;
 }
 
-/* Sends what is due at 'now', and returns when to call this next.  That is within
- * one delay, because a thread that adds an event cannot wake the caller. */
+/* Sends what is due at 'now', and returns when to call this next.  That is
+ * within one delay, because a thread that adds an event cannot wake the
+ * caller. */
 int64_t
 evs_packing_tick(const struct evs_packing *packing, struct evs_run *run,
                  int64_t now, enum evs_tick tick)

@@ -219,7 +219,8 @@ program_tick(void *content, struct evs_outlet *outlet, enum evs_tick tick)
         }
     }
 
-    /* What is packed waits for the last results, if it is not to wait longer. */
+    /* What is packed waits for the last results, if it is not to wait longer.
+     */
     enum evs_tick how = p->next_tick == EVS_NEVER ? tick : EVS_TICK_LIVE;
     for (const struct evs_packing *i = p->packings; i; i = i->next) {
         p->next_tick =

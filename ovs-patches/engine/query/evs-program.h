@@ -5,8 +5,8 @@
 
 /* All the queries of a bridge, as one object of the kind "program".
  *
- * A program has a listener for each address that sources are declared at, and a
- * target for each address that streams go to.  Apart from its states it is
+ * A program has a listener for each address that sources are declared at, and
+ * a target for each address that streams go to.  Apart from its states it is
  * immutable, so any number of threads may run it. */
 
 #include "evs-set.h"

@@ -6,8 +6,8 @@
 /* Reads a program's image, which comes from the network, and allocates what it
  * is compiled to.  docs/programs.md has the layout.
  *
- * The first error sticks.  From then on every read gives zeros, so that callers
- * need only check before they follow a pointer that they looked up. */
+ * The first error sticks.  From then on every read gives zeros, so that
+ * callers need only check before they follow a pointer that they looked up. */
 
 #include "evs-value.h"
 

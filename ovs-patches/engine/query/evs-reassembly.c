@@ -130,7 +130,8 @@ has_host(const struct evs_run *run, const struct datagram_id *id)
     return !l || !l->is_virtual;
 }
 
-/* Sends on the fragments of 'd' that are held, as if from where 'packet' came. */
+/* Sends on the fragments of 'd' that are held, as if from where 'packet' came.
+ */
 static void
 release(struct evs_run *run, struct datagram *d, size_t packet)
 {
@@ -169,8 +170,8 @@ expire_oldest(struct evs_run *run)
     datagram_destroy(d);
 }
 
-/* Describes 'packet', which is in 'frame'.  Returns false unless it is a fragment
- * of UDP with no other extension header before its own. */
+/* Describes 'packet', which is in 'frame'.  Returns false unless it is a
+ * fragment of UDP with no other extension header before its own. */
 static bool
 read_fragment(const struct evs_packet *packet, const struct evs_frame *frame,
               struct datagram_id *id, struct evs_origin *from,
@@ -241,8 +242,9 @@ find_datagram(struct evs_run *run, const struct datagram_id *id,
     return link;
 }
 
-/* Holds a copy of 'f', which is in 'frame'.  Returns false if it cannot be part
- * of 'd', or if there is no room.  A repeated fragment is not held again. */
+/* Holds a copy of 'f', which is in 'frame'.  Returns false if it cannot be
+ * part of 'd', or if there is no room.  A repeated fragment is not held again.
+ */
 static bool
 hold(struct datagram *d, const struct fragment *f, const uint8_t *frame)
 {
@@ -319,8 +321,8 @@ whole_emit(struct evs_outlet *outlet, size_t size, size_t i, uint32_t port)
                            port);
 }
 
-/* Runs 'l' on 'packet', which is 'd' in the frame of 'w'.  If that changes, sends
- * it on in fragments of up to 'mtu'. */
+/* Runs 'l' on 'packet', which is 'd' in the frame of 'w'.  If that changes,
+ * sends it on in fragments of up to 'mtu'. */
 static void
 judge(struct evs_run *run, const struct evs_listener *l, struct datagram *d,
       struct whole *w, const struct evs_packet *packet, size_t mtu)

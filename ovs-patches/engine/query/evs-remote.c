@@ -12,8 +12,8 @@
 /* Entries that one answer covers.  Packets wait while it is written. */
 #define KEYS_PAGE 1024
 
-/* Sends the controller the name of 's', a space and 'json'.  'row' is the event
- * that caused it, if there are any at hand. */
+/* Sends the controller the name of 's', a space and 'json'.  'row' is the
+ * event that caused it, if there are any at hand. */
 void
 evs_remote_note(const struct evs_statement *s, struct evs_run *run, size_t row,
                 const char *json)

@@ -24,15 +24,17 @@ evs_scan_add_list(struct evs_scan *s, struct evs_record *first,
     s->list++;
 }
 
-/* Returns the start of the line after that of 'p', which may be past the end. */
+/* Returns the start of the line after that of 'p', which may be past the end.
+ */
 const uint8_t *
 evs_scan_next_line(const uint8_t *p)
 {
     return evs_scan_find(p, "\n", 1) + 1;
 }
 
-/* Returns where to go on after the line of 'p' has failed.  If it was read past
- * its end and 'opener' is not 0, that is the next line that starts with that. */
+/* Returns where to go on after the line of 'p' has failed.  If it was read
+ * past its end and 'opener' is not 0, that is the next line that starts with
+ * that. */
 const uint8_t *
 evs_scan_recover(const struct evs_scan *s, const uint8_t *p, uint8_t opener)
 {

@@ -6,10 +6,10 @@
 /* What the parsers of text formats share.
  *
  * A parser checks each line's syntax in one pass, and notes where its members
- * are.  A member is converted only if a query uses it.  The parser reads a copy
- * of the datagram, which ends in "\n\0" and is followed by readable bytes, so
- * it seldom needs to test for the end.  All is in the thread's run: nothing is
- * allocated. */
+ * are.  A member is converted only if a query uses it.  The parser reads a
+ * copy of the datagram, which ends in "\n\0" and is followed by readable
+ * bytes, so it seldom needs to test for the end.  All is in the thread's run:
+ * nothing is allocated. */
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -19,7 +19,8 @@
 #define EVS_NO_TEXT ((struct evs_string){NULL, 0})
 
 /* A parser's place in a datagram.  A line may add at most one member for each
- * of its bytes, one record for each two, and as many bytes of text as it has. */
+ * of its bytes, one record for each two, and as many bytes of text as it has.
+ */
 struct evs_scan {
     const void *options;
     const uint8_t *start, *end; /* Of the copy. */
@@ -76,7 +77,7 @@ evs_match_16(const uint8_t *p, const uint8_t *set, size_t n, uint8_t below)
 #endif
 }
 
-/* Visits the bytes that evs_match_16() finds, which must include '\n'.  Finding
+/* Visits the bytes that evs_match_16() finds, which must include '\n'. Finding
  * them 64 at a time keeps one search from waiting for the one before. */
 struct evs_marks {
     const uint8_t *block;
@@ -195,8 +196,8 @@ evs_span(const uint8_t *start, const uint8_t *end)
     return (struct evs_string){start, end - start};
 }
 
-/* Returns the place in the datagram itself of 'p', which is in the copy or just
- * after its last line. */
+/* Returns the place in the datagram itself of 'p', which is in the copy or
+ * just after its last line. */
 EVS_INLINE const uint8_t *
 evs_scan_original(const struct evs_scan *s, const uint8_t *p)
 {
@@ -229,7 +230,8 @@ evs_member_value(const struct evs_member *member)
     return (struct evs_string){member->value, member->value_len};
 }
 
-/* Adds the event from 'start' to 'end', which has the members from 'first' on. */
+/* Adds the event from 'start' to 'end', which has the members from 'first' on.
+ */
 EVS_INLINE struct evs_record *
 evs_scan_add_record(struct evs_scan *s, struct evs_string type,
                     const uint8_t *start, const uint8_t *end,

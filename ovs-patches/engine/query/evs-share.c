@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 
 /* A part is its entries, one after the other, in hexadecimal.  An entry is the
- * values of its key, and then the state of each call.  A value is whether it is
- * present, and then a text or two words.  A state that is a value is written as
- * one.  Any other is its words in LEB128, where a 0 is followed by the number
- * of further zeros. */
+ * values of its key, and then the state of each call.  A value is whether it
+ * is present, and then a text or two words.  A state that is a value is
+ * written as one.  Any other is its words in LEB128, where a 0 is followed by
+ * the number of further zeros. */
 
 #include "evs-share.h"
 
@@ -379,8 +379,8 @@ from_milliseconds(double time)
 }
 
 /* Answers "part END" and "release END", and for a merge "begin", then for each
- * part "add HEX"... and "merge", and last "send END PARTIAL MISSING".  Times are
- * in milliseconds.  Returns false if 'question' is none of these. */
+ * part "add HEX"... and "merge", and last "send END PARTIAL MISSING".  Times
+ * are in milliseconds.  Returns false if 'question' is none of these. */
 bool
 evs_share_answer(struct evs_share *share, const struct evs_grouping *g,
                  const char *question, FILE *out)

@@ -6,9 +6,9 @@
 /* Windows that span switches.
  *
  * Each switch holds its part of a window until the controller has fetched it.
- * The controller gives all the parts to one switch, which merges them and sends
- * the results as it would its own.  A part that nobody fetches goes out as it
- * is, marked as partial.
+ * The controller gives all the parts to one switch, which merges them and
+ * sends the results as it would its own.  A part that nobody fetches goes out
+ * as it is, marked as partial.
  *
  * Only for the thread that runs timers. */
 

@@ -4,8 +4,9 @@
  * their values.  The leading bits of a double are its bucket's number, so an
  * update takes no logarithm.
  *
- * The state is the counts, in the order of their values.  That in the middle is
- * for sizes below 2**LOWEST, and those at the ends for 2**HIGHEST and more. */
+ * The state is the counts, in the order of their values.  That in the middle
+ * is for sizes below 2**LOWEST, and those at the ends for 2**HIGHEST and more.
+ */
 
 #include "evs-function.h"
 

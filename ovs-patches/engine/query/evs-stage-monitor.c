@@ -28,8 +28,8 @@ enum {
     N_COLUMNS
 };
 
-/* With S1 and S2 the sums of the readings' distances from 'centre' and of their
- * squares, a switch is in its zone while it has 'n' sites and
+/* With S1 and S2 the sums of the readings' distances from 'centre' and of
+ * their squares, a switch is in its zone while it has 'n' sites and
  *
  *     a * S1 + b * S2 + c * (S1 - r)**2 <= bound. */
 struct zone {
@@ -309,8 +309,8 @@ enter_zone(const struct evs_statement *s, struct zone zone, double version,
     fputs(*m->report ? m->report : "{}", out);
 }
 
-/* Answers "report", "zone EPOCH N CENTRE A B C R BOUND VERSION" and "alert VALUE
- * ABOVE SITES PARTIAL". */
+/* Answers "report", "zone EPOCH N CENTRE A B C R BOUND VERSION" and "alert
+ * VALUE ABOVE SITES PARTIAL". */
 static bool
 monitor_answer(const struct evs_statement *s, const char *question, FILE *out)
 {

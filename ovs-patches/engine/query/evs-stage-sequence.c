@@ -3,9 +3,9 @@
 /* One event followed by another with the same key, within a time.
  *
  * A key remembers its latest opening event.  A closing event uses that up, and
- * goes on with its values.  If the two come from different sources, each source
- * has a statement, and the statements share their state.  The values are kept
- * by calls of "last", which only ever see one row. */
+ * goes on with its values.  If the two come from different sources, each
+ * source has a statement, and the statements share their state.  The values
+ * are kept by calls of "last", which only ever see one row. */
 
 #include "evs-statement.h"
 

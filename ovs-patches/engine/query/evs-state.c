@@ -13,8 +13,9 @@ struct evs_state_claim {
     const struct evs_state_class *class;
 };
 
-/* Notes that 'claimant' wants the state of its 'class' with 'name' and 'shape'.
- * The shape keeps a forged name from giving it one of another layout. */
+/* Notes that 'claimant' wants the state of its 'class' with 'name' and
+ * 'shape'. The shape keeps a forged name from giving it one of another layout.
+ */
 void
 evs_state_claim(struct evs_state_claims *claims, struct evs_claimant *claimant,
                 const struct evs_state_class *class, struct evs_string name,

@@ -3,8 +3,8 @@
 #ifndef EVS_STATE_H
 #define EVS_STATE_H 1
 
-/* What lasts from one program to the next: the counters of a listener, a target
- * or a statement, and whatever else that remembers.
+/* What lasts from one program to the next: the counters of a listener, a
+ * target or a statement, and whatever else that remembers.
  *
  * A part of a program claims a state by an identity.  It gets the state that
  * has that identity in the program before, or else a new one. */
@@ -48,8 +48,8 @@ void evs_state_settle(struct evs_state_claims *,
                       const struct evs_program *);
 void evs_state_release(struct evs_state_claims *);
 
-/* Returns true if a program newer than that of 'run' has taken over the state of
- * 'claimant'. */
+/* Returns true if a program newer than that of 'run' has taken over the state
+ * of 'claimant'. */
 static inline bool
 evs_state_has_moved(const struct evs_claimant *claimant,
                     const struct evs_run *run)

@@ -113,7 +113,8 @@ route_read(struct evs_route *route, struct evs_reader *r,
     }
 }
 
-/* Reads 's', a statement on a source of 'listener' with the columns 'schema'. */
+/* Reads 's', a statement on a source of 'listener' with the columns 'schema'.
+ */
 void
 evs_statement_read(struct evs_statement *s, struct evs_reader *r,
                    const struct evs_listener *listener,

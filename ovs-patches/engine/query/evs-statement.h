@@ -3,9 +3,9 @@
 #ifndef EVS_STATEMENT_H
 #define EVS_STATEMENT_H 1
 
-/* A statement takes rows through four steps: WHERE selects them; a stage, if it
- * has one, adds what it remembers or turns them into results; HAVING or QUALIFY
- * selects again; and an action drops, sends or marks them.
+/* A statement takes rows through four steps: WHERE selects them; a stage, if
+ * it has one, adds what it remembers or turns them into results; HAVING or
+ * QUALIFY selects again; and an action drops, sends or marks them.
  *
  * To add a stage, define a "struct evs_stage" and name it in
  * evs-statement.c. */
@@ -58,8 +58,8 @@ struct evs_statement {
     uint32_t queue, dscp; /* For an UPDATE. */
 };
 
-/* All but 'read' and 'tick' run with the statement's state locked, or before or
- * after any other thread can reach it. */
+/* All but 'read' and 'tick' run with the statement's state locked, or before
+ * or after any other thread can reach it. */
 struct evs_stage {
     const char *name;
 
@@ -81,13 +81,13 @@ struct evs_stage {
                      uint64_t rows);
 
     /* Does a batch of what is due, in the thread that runs timers.  Returns
-     * when, on the steady clock, to call it next: now if there may be more, and
-     * EVS_NEVER if it has been told to end and is done. */
+     * when, on the steady clock, to call it next: now if there may be more,
+     * and EVS_NEVER if it has been told to end and is done. */
     int64_t (*tick)(const struct evs_statement *, struct evs_run *,
                     enum evs_tick);
 
-    /* Optional, and without the lock.  Writes a JSON object and returns true, if
-     * it can answer the controller's 'question'. */
+    /* Optional, and without the lock.  Writes a JSON object and returns true,
+     * if it can answer the controller's 'question'. */
     bool (*answer)(const struct evs_statement *, const char *question, FILE *);
 };
 

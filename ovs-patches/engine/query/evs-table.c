@@ -48,8 +48,8 @@ chunk_size(const struct evs_table *table, size_t i)
     return (n < left ? n : left) * table->entry_size;
 }
 
-/* Initializes 'table' for up to 'max' <= EVS_TABLE_MAX entries, whose size is a
- * multiple of 8.  It takes no memory yet. */
+/* Initializes 'table' for up to 'max' <= EVS_TABLE_MAX entries, whose size is
+ * a multiple of 8.  It takes no memory yet. */
 void
 evs_table_init(struct evs_table *table, size_t entry_size, size_t max)
 {
