@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evs_tools import cache, paths, process
 from evs_tools.client import Client, Unreachable
-from evs_tools.errors import EvsError
+from evs_tools.errors import EvsError, MissingInput
 from evs_tools.progress import working
 
 
@@ -25,7 +25,9 @@ def install() -> Path:
     with cache.locked(prefix.parent / "ryu.lock"):
         if not manager.exists():
             if not (micromamba := shutil.which("micromamba")):
-                raise EvsError("Ryu needs Python 3.9, which comes from micromamba; install that")
+                raise MissingInput(
+                    "Ryu needs Python 3.9, which comes from micromamba; install that"
+                )
             shutil.rmtree(prefix, ignore_errors=True)
             pip = (prefix / "bin/pip", "install")
             with working("Installing Ryu"):

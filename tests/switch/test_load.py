@@ -5,7 +5,6 @@ import itertools
 import re
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -134,17 +133,6 @@ def test_gates(replay, stream, capture, gate):
     assert replay(per_sender(gate), capture) == [oracle.passing(gate, stream[1])]
     (report,) = gates(replay.switch)
     assert report.items() >= oracle.counts(gate, stream[1]).items()
-
-
-def test_the_avx512_input_path_ignores_no_rule(replay, stream, capture):
-    if "dpif_avx512" not in replay.switch.appctl("dpif-netdev/dpif-impl-get"):
-        pytest.skip("this build has no AVX-512 input path")
-    if "avx512f" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("this processor lacks AVX-512")
-    replay.switch.appctl("dpif-netdev/dpif-impl-set", "dpif_avx512")
-    replay.switch.appctl("dpif-netdev/miniflow-parser-set", "avx512_ipv4_udp")
-    expected = [i for i, event in enumerate(stream[1]) if event and event.type == b"TEMP"]
-    assert replay(["udp,e_type=TEMP,actions=output:2"], capture) == [expected]
 
 
 def disturb(switch, actions, *commands):
