@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from evs_tools import cache, paths, process
+from evs_tools import cache, debs, paths, process
 from evs_tools.build import SANITIZER_FLAGS
 
 # Optimised as the switch is, so that a benchmark of the engine speaks for the switch.
@@ -47,11 +47,14 @@ def compile_c(
     objects = {
         u: root / cache.digest(u, headers[u.parent], *command) / f"{u.stem}.o" for u in units
     }
-    target = root / cache.digest(name, *(o.parent.name for o in objects.values()), *link) / name
+    key = cache.digest(name, *(o.parent.name for o in objects.values()), *link)
+    target = paths.cached("c", key, name)
     if cache.use(target.parent) and target.exists():
         return target
 
+    debs.require("build/tools")
     process.require(compiler, compiler)
+    command += _clang_runtime() if compiler == "clang" else []
     includes = ["-iquote", str(paths.ENGINE), "-iquote", str(paths.PATCHES)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(lambda u: _make(objects[u], *command, *includes, "-c", u), units))
@@ -59,6 +62,17 @@ def compile_c(
     with cache.locked(root.with_suffix(".lock")):
         cache.prune(root, "*", keep=500)
     return target
+
+
+def _clang_runtime() -> list[str]:
+    """Returns the options with which clang finds libFuzzer and the sanitizers.
+
+    Their package is only unpacked. It needs the 32-bit C library, and so could upgrade libc6."""
+    own = Path(process.run("clang", "-print-resource-dir").strip())
+    if any(own.glob("lib/*/libclang_rt.fuzzer*")):
+        return []
+    root = debs.unpacked(f"libclang-rt-{own.name.partition('.')[0]}-dev")
+    return [f"-resource-dir={root}{own}", "-idirafter", f"{own}/include"]
 
 
 def _make(output: Path, *command: process.Arg) -> None:

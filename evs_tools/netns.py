@@ -30,8 +30,7 @@ class Namespace:
     """A network namespace with its loopback up, for the length of a `with` block. Needs root."""
 
     def __enter__(self) -> Self:
-        if os.geteuid():
-            raise EvsError("network namespaces need root: run this command with sudo")
+        process.require_root("making a network namespace")
         process.require("ip", "iproute2")
         pipe = subprocess.PIPE
         with ExitStack() as stack:
@@ -41,7 +40,10 @@ class Namespace:
             )
             assert holder.stdout
             if (answer := holder.stdout.readline().strip()) != "ready":
-                raise EvsError(f"cannot make a network namespace: {answer}")
+                raise EvsError(
+                    f"cannot make a network namespace ({answer}); it takes CAP_SYS_ADMIN and "
+                    "CAP_NET_ADMIN, so start a container with --privileged"
+                )
             self.pid = holder.pid
             self._stack = stack.pop_all()
         return self

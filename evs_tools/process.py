@@ -1,8 +1,10 @@
 """Child processes and scratch directories that cannot outlive this process."""
 
+import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -112,9 +114,21 @@ def scratch_dir() -> Iterator[Path]:
             janitor.kill()
 
 
+def require_root(who: str) -> None:
+    """Raises an error unless we are root. `who` names what needs it, such as "the switch"."""
+    if os.geteuid():
+        # By its whole path, because sudo does not search the caller's PATH.
+        if Path(sys.argv[0]).name == "evs":
+            again = [os.path.abspath(sys.argv[0]), *sys.argv[1:]]
+        else:
+            again = [sys.executable, *sys.orig_argv[1:]]
+        raise EvsError(f"{who} needs root; run: sudo {shlex.join(again)}")
+
+
 def require(program: str, package: str) -> str:
     """Returns the path of `program`, or raises an error that names its Debian `package`."""
     path = shutil.which(program) or shutil.which(program, path="/usr/sbin:/sbin")
     if not path:
-        raise EvsError(f"{program} is not installed; it is in the Debian package {package}")
+        cure = f"sudo apt-get install --no-install-recommends {package}"
+        raise EvsError(f"{program} is not installed; run: {cure}")
     return path

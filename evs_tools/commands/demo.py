@@ -47,13 +47,14 @@ def command(
     a rule, sends the readings, and checks what arrives against an independent calculation.
     Needs root. The switch is built first if need be.
     """
-    from evs_tools import demo
+    from evs_tools import demo, process
 
     if not file and (table["columns"] or table["type_"] or table["decimal"]):
         raise click.UsageError("--column, --type and --decimal need --csv")
     if file and output and Path(output.name).resolve() == file.resolve():
         raise click.UsageError("--output would overwrite the input")
     rows = event_rows(file, **table) if file else demo.built_in_rows()
+    process.require_root("the demo")
     summary, delivered = demo.run(rows, gates, ports, rate)
 
     click.echo(json.dumps(summary) if as_json else _as_text(summary))

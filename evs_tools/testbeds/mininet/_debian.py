@@ -13,9 +13,7 @@ from evs_tools.errors import EvsError
 if "mininet" not in sys.modules:
     _spec = PathFinder.find_spec("mininet", [*sys.path, "/usr/lib/python3/dist-packages"])
     if not _spec or not _spec.loader:
-        raise EvsError(
-            "Mininet is not installed: run `apt-get install --no-install-recommends mininet`"
-        )
+        raise EvsError("Mininet is not installed; run: evs setup --mininet")
     sys.modules["mininet"] = module_from_spec(_spec)
     _spec.loader.exec_module(sys.modules["mininet"])
 
