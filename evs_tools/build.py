@@ -29,6 +29,7 @@ class Variant(StrEnum):
     PATCHED = "patched"
     STOCK = "stock"
     SANITIZED = "sanitized"  # Patched, under ASan and UBSan, without DPDK and AF_XDP.
+    THREADS = "threads"  # The same under TSan.
 
 
 # The state directories stay apart from those of a packaged Open vSwitch.
@@ -39,6 +40,7 @@ _CONFIGURE = {
     Variant.STOCK: _OPTIMISED,
     # No -Werror: the instrumentation makes GCC warn about sound code in Open vSwitch.
     Variant.SANITIZED: (*_COMMON, "--disable-afxdp", f"CFLAGS=-g -O1 {' '.join(SANITIZER_FLAGS)}"),
+    Variant.THREADS: (*_COMMON, "--disable-afxdp", "CFLAGS=-g -O1 -fsanitize=thread -Wno-tsan"),
 }
 
 # Installs the programs and their data, without the libraries, tests and manuals.
@@ -151,7 +153,7 @@ def _prepare(tree: Path, variant: Variant, tarball: Path) -> None:
     ovs_tree.update(tree, tarball, patched=variant is not Variant.STOCK)
     makefile = tree / "evs.mk"
     if not makefile.exists():
-        found = [] if variant is Variant.SANITIZED else dpdk.configure_arguments()
+        found = dpdk.configure_arguments() if _CONFIGURE[variant] is _OPTIMISED else []
         _step(tree, f"Preparing the {variant} switch", "./boot.sh")
         _step(tree, "Configuring it", "./configure", *_CONFIGURE[variant], *found)
     makefile.write_text(_MAKEFILE)

@@ -7,21 +7,29 @@ import click
 
 from evs_tools.build import Variant
 
+_FLAGS = {
+    Variant.THREADS: "The patched switch under TSan.",
+    Variant.SANITIZED: "The patched switch under ASan and UBSan.",
+    Variant.STOCK: "The unpatched switch.",
+    Variant.PATCHED: "The patched switch.  [default]",
+}
+
 
 def build_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the parameters `stock`, `sanitized` and `source`."""
+    """Gives a command the parameters `variant` and `source`."""
     function = click.option(
         "--source",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A release tarball of Open vSwitch.  [default: $EVS_OVS_SOURCE, or Debian's]",
     )(function)
-    function = click.option(
-        "--sanitized", is_flag=True, help="The patched switch under ASan and UBSan."
-    )(function)
-    return click.option("--stock", is_flag=True, help="The unpatched switch.")(function)
-
-
-def chosen_variant(stock: bool, sanitized: bool) -> Variant:
-    if stock and sanitized:
-        raise click.UsageError("--stock and --sanitized exclude each other")
-    return Variant.STOCK if stock else Variant.SANITIZED if sanitized else Variant.PATCHED
+    for variant, text in _FLAGS.items():
+        flag = click.option(
+            f"--{variant}",
+            "variant",
+            flag_value=variant,
+            type=Variant,
+            default=Variant.PATCHED,
+            help=text,
+        )
+        function = flag(function)
+    return function

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from evs_tools import traffic
-from evs_tools.build import build, compiler_environ, generate, work_tree
-from evs_tools.commands._variant import build_options, chosen_variant
+from evs_tools.build import Variant, build, compiler_environ, generate, work_tree
+from evs_tools.commands._variant import build_options
 
 
 @click.command()
@@ -17,12 +17,11 @@ from evs_tools.commands._variant import build_options, chosen_variant
     metavar="COMMAND",
     help="Instead, run a shell command in the up-to-date work tree, such as 'make check'.",
 )
-def command(stock: bool, sanitized: bool, source: Path | None, in_tree: str | None) -> None:
+def command(variant: Variant, source: Path | None, in_tree: str | None) -> None:
     """Build the switch and the traffic tools, and print where the switch is.
 
     Builds are cached in $EVS_CACHE, by default ~/.cache/evs. Nothing is installed on the system.
     """
-    variant = chosen_variant(stock, sanitized)
     if in_tree:
         with work_tree(variant, source) as tree:
             generate(tree)

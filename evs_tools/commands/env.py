@@ -7,19 +7,19 @@ from pathlib import Path
 import click
 
 from evs_tools import traffic
-from evs_tools.build import build
-from evs_tools.commands._variant import build_options, chosen_variant
+from evs_tools.build import Variant, build
+from evs_tools.commands._variant import build_options
 
 
 @click.command()
 @build_options
-def command(stock: bool, sanitized: bool, source: Path | None) -> None:
+def command(variant: Variant, source: Path | None) -> None:
     """Print shell exports that put the switch's tools first on PATH.
 
     Use it as: eval "$(evs env)". They include ovs-ctl, evntsrc, evntsink and evntbroker, and are
     built first if need be.
     """
-    switch = build(chosen_variant(stock, sanitized), source)
+    switch = build(variant, source)
     path = os.pathsep.join([switch.path, *(str(traffic.tool(t).parent) for t in traffic.TOOLS)])
     click.echo(f'export PATH={shlex.quote(path)}:"$PATH"')
     click.echo(f"export OVS_PKGDATADIR={shlex.quote(str(switch.schema.parent))}")
