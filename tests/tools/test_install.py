@@ -105,15 +105,26 @@ def test_setup_without_privileges(fake):
     assert f"Have root run `sh {paths.PACKAGE}/install-packages build`" in done.stderr
 
 
+UNIT = "usr/lib/systemd/system/x.service"
+
+
 @pytest.mark.parametrize(
-    ("file", "refused"),
-    [("usr/bin/x", False), ("usr/lib/systemd/system/x.service", True), ("etc/init.d/x", True)],
+    ("package", "contents", "refused"),
+    [
+        ("x", ["usr/bin/x", "DEBIAN/postinst"], False),
+        ("x", [UNIT], False),
+        ("x", [UNIT, "DEBIAN/postinst"], True),
+        ("x", ["usr/lib/systemd/system/multi-user.target.wants/x.service"], True),
+        ("x", ["etc/init.d/x"], True),
+        ("dpkg", [UNIT], True),  # An upgrade.
+    ],
 )
-def test_setup_adds_no_service(fake, tmp_path, capfd, file, refused):
-    control = "Package: x\nVersion: 1\nArchitecture: all\nMaintainer: x\nDescription: x\n"
-    for name, text in {file: "", "DEBIAN/control": control}.items():
-        (tmp_path / "x" / name).parent.mkdir(parents=True)
-        (tmp_path / "x" / name).write_text(text)
+def test_setup_starts_no_service(fake, tmp_path, capfd, package, contents, refused):
+    control = f"Package: {package}\nVersion: 1\nArchitecture: all\nMaintainer: x\nDescription: x\n"
+    for name, text in {**dict.fromkeys(contents, ""), "DEBIAN/control": control}.items():
+        (file := tmp_path / "x" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        file.chmod(0o755)
     fake.without("gcc")
     fake("id", "echo 0")
     fake(
@@ -127,7 +138,7 @@ def test_setup_adds_no_service(fake, tmp_path, capfd, file, refused):
     if refused:
         with pytest.raises(EvsError):
             debs.install("build/tools")
-        assert "x, which holds a system service" in capfd.readouterr().err
+        assert f"{package}, which holds a system service" in capfd.readouterr().err
     else:
         debs.install("build/tools")
     assert (tmp_path / "installed").exists() != refused
