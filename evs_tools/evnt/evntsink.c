@@ -225,6 +225,9 @@ main(int argc, char *argv[])
                 putchar('\n');
             }
         }
+        if (print && !n) {
+            fflush(stdout); /* For a pipe's reader, while it delays nothing. */
+        }
 
         /* Once interrupted, wait for the events that are still on their way,
          * and then for a quiet tick, but not for a stream that never ends. */
