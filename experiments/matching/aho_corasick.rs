@@ -2,6 +2,8 @@
 //!
 //! The crate ignores case in all patterns or in none. A mixed set does as Suricata does: it
 //! ignores case, and checks each match of a case-sensitive pattern again.
+//!
+//! Debian 12 has version 0.7 of the crate, and Debian 13 version 1, for which `v1` is set.
 
 use aho_corasick::{AhoCorasick, AhoCorasickBuilder};
 use std::{ffi::c_void, slice};
@@ -14,8 +16,13 @@ pub struct Pattern {
     nocase: bool,
 }
 
+#[cfg(not(v1))]
+type Automaton = AhoCorasick<u32>;
+#[cfg(v1)]
+type Automaton = AhoCorasick;
+
 pub struct Engine {
-    automaton: AhoCorasick<u32>,
+    automaton: Automaton,
     recheck: Vec<Option<&'static [u8]>>,
 }
 
@@ -26,19 +33,26 @@ pub unsafe extern "C" fn ac_compile(patterns: *const Pattern, n: usize) -> Box<E
     let patterns = slice::from_raw_parts(patterns, n);
     let text = |p: &Pattern| slice::from_raw_parts(p.bytes, p.len.into());
     let nocase = patterns.iter().any(|p| p.nocase);
+    let mut builder = AhoCorasickBuilder::new();
+    builder.ascii_case_insensitive(nocase);
+    #[cfg(not(v1))]
+    let built = builder.dfa(true).build_with_size(patterns.iter().map(text));
+    #[cfg(v1)]
+    let built = builder
+        .kind(Some(aho_corasick::AhoCorasickKind::DFA))
+        .build(patterns.iter().map(text));
     Box::new(Engine {
-        automaton: AhoCorasickBuilder::new()
-            .dfa(true)
-            .ascii_case_insensitive(nocase)
-            .build_with_size(patterns.iter().map(text))
-            .expect("the automaton is too large"),
+        automaton: built.expect("the automaton is too large"),
         recheck: patterns.iter().map(|p| (nocase && !p.nocase).then(|| text(p))).collect(),
     })
 }
 
 #[no_mangle]
 pub extern "C" fn ac_memory(engine: &Engine) -> usize {
-    engine.automaton.heap_bytes()
+    #[cfg(not(v1))]
+    return engine.automaton.heap_bytes();
+    #[cfg(v1)]
+    return engine.automaton.memory_usage();
 }
 
 #[no_mangle]
@@ -51,8 +65,12 @@ pub unsafe extern "C" fn ac_scan(
 ) {
     let data = slice::from_raw_parts(data, len);
     for m in engine.automaton.find_overlapping_iter(data) {
-        if engine.recheck[m.pattern()].map_or(true, |text| text == &data[m.start()..m.end()]) {
-            on_match(m.pattern() as u32, 0, m.end() as u64, 0, aux);
+        #[cfg(not(v1))]
+        let pattern = m.pattern();
+        #[cfg(v1)]
+        let pattern = m.pattern().as_usize();
+        if engine.recheck[pattern].map_or(true, |text| text == &data[m.start()..m.end()]) {
+            on_match(pattern as u32, 0, m.end() as u64, 0, aux);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,22 +59,26 @@ def _aho_corasick() -> Path:
     library = out / "libaho_corasick_engine.so"
     with cache.locked(out / ".lock"):
         if not library.exists():
-            rustc = [process.require("rustc", "rustc"), "--edition=2018", "--cap-lints=allow"]
+            rustc = [process.require("rustc", "rustc"), "--cap-lints=allow"]
             rustc += ["-Copt-level=3", "-Ccodegen-units=1", "-Cpanic=abort", f"-L{out}"]
             for crate, needs in {
                 "memchr": [f"--cfg=memchr_runtime_{kind}" for kind in ("simd", "sse2", "avx")],
                 "aho-corasick": [f"--extern=memchr={out}/libmemchr.rlib"],
             }.items():
                 root = debs.unpacked(f"librust-{crate}-dev")
+                manifest = next(root.glob("usr/share/cargo/registry/*/Cargo.toml"))
+                package = tomllib.loads(manifest.read_text(encoding="utf-8"))["package"]
                 process.run(
                     *rustc,
                     *needs,
-                    '--cfg=feature="std"',
+                    *(f'--cfg=feature="{name}"' for name in ("std", "alloc", "perf-literal")),
+                    f"--edition={package['edition']}",
                     "--crate-type=rlib",
                     f"--crate-name={crate.replace('-', '_')}",
                     f"--out-dir={out}",
-                    next(root.glob("usr/share/cargo/registry/*/src/lib.rs")),
+                    manifest.parent / "src/lib.rs",
                 )
+            rustc += ["--edition=2018", *(["--cfg=v1"] if package["version"] >= "1" else [])]
             link = "--extern=aho_corasick", "--crate-type=cdylib", "--crate-name=engine", "-Clto"
             process.run(*rustc, *link, "-o", out / "partial", source)
             (out / "partial").rename(library)
