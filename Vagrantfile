@@ -1,4 +1,4 @@
-# A Debian 12 machine with EVS built in /vagrant.  See docs/vagrant.md.
+# A Debian 12 machine with EVS built in /vagrant.  See docs/install.md.
 
 CPUS = 4
 MEMORY_MB = 6144
