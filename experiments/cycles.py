@@ -9,15 +9,19 @@ import click
 
 from evs_tools import frames
 from evs_tools.build import Variant, build
-from experiments.dpdk_rig import OUT, REDIRECT, DpdkRig, compare
+from experiments.dpdk_rig import EVENT_LEN as EVENT_LEN
+from experiments.dpdk_rig import EVENT_PORT as EVENT_PORT
+from experiments.dpdk_rig import FORWARD as FORWARD
+from experiments.dpdk_rig import (
+    MATCH,
+    REDIRECT,
+    DpdkRig,
+    compare,
+)
+from experiments.dpdk_rig import N_PACKETS as N_PACKETS
+from experiments.dpdk_rig import STOCK_RULE as STOCK_RULE
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
 
-N_PACKETS = 16384  # Too many for a branch predictor to learn.
-EVENT_LEN = 32  # Which makes 74-byte frames.
-EVENT_PORT = 9877
-MATCH = f"udp,nw_dst=10.0.0.2,tp_dst={EVENT_PORT}"
-FORWARD = f"priority=0,actions=output:{OUT}"
-STOCK_RULE = f"{MATCH},actions={REDIRECT}"
 NEXT_RULE = f"priority=1,{STOCK_RULE}"
 EVENT_RULE = f"{MATCH},e_type=T0,actions=mov_max:20,{REDIRECT}"
 

@@ -20,6 +20,14 @@ IN, OUT = 1, 2  # OpenFlow ports.
 # The rewrite that "redirect" stands for in every comparison.
 REDIRECT = f"mod_nw_dst:10.1.1.1,mod_dl_dst:02:00:00:00:01:01,output:{OUT}"
 
+# The traffic of those comparisons, and the stock switch's rules for it.
+N_PACKETS = 16384  # Too many for a branch predictor to learn.
+EVENT_LEN = 32  # Which makes 74-byte frames.
+EVENT_PORT = 9877
+MATCH = f"udp,nw_dst=10.0.0.2,tp_dst={EVENT_PORT}"
+FORWARD = f"priority=0,actions=output:{OUT}"
+STOCK_RULE = f"{MATCH},actions={REDIRECT}"
+
 
 class Reading(NamedTuple):
     cycles: float  # A packet received, as pmd-stats-show counts them: the ports' work included.

@@ -10,6 +10,7 @@ import click
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio, select
 from experiments.matching import inputs
 from experiments.matching.engines import VARIANTS, run_engines
+from experiments.rig.data import data_files
 from ryu_app.patterns.signature import Pattern
 
 _NAMES = {
@@ -83,7 +84,7 @@ def _sets(file: Path | None) -> Iterator[tuple[str, list[Pattern]]]:
         sets = {"": [inputs.fast_patterns([file])]}
     else:
         globs = "rules/small/*.rules", "rules/*/*.rules"
-        whole = [inputs.fast_patterns(inputs.data_files(glob)) for glob in globs]
+        whole = [inputs.fast_patterns(data_files(glob)) for glob in globs]
         sets = {"": whole, " of 4+ bytes": [[p for p in s if len(p.text) >= 4] for s in whole]}
     for kind, group in sets.items():
         for patterns in group:
@@ -102,7 +103,7 @@ def _traffics(captures: Sequence[Path]) -> dict[str, list[bytes]]:
         count = min(len(payloads), _MAX_TRAFFIC * len(payloads) // sum(map(len, payloads)) + 1)
         sample = [payloads[i * len(payloads) // count] for i in range(count)]
         return {"captures" if count == len(payloads) else "sample of the captures": sample}
-    http = inputs.capture_payloads(inputs.data_files("captures/*.pcap"))
+    http = inputs.capture_payloads(data_files("captures/*.pcap"))
     return {
         "HTTP": http,
         "80-byte text": inputs.cut(inputs.text_of(http), 80),

@@ -1,27 +1,25 @@
 """Cycles per event of queries on the DPDK datapath, beside a redirect on stock Open vSwitch."""
 
 import random
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import click
 
-from evs_tools import frames, process, replay
+from evs_tools import frames
 from evs_tools.build import Variant, build
-from evs_tools.errors import EvsError
-from experiments.cycles import EVENT_PORT, FORWARD, STOCK_RULE
-from experiments.dpdk_rig import DpdkRig, compare
+from experiments.dpdk_rig import EVENT_LEN as EVENT_LEN
+from experiments.dpdk_rig import EVENT_PORT as EVENT_PORT
+from experiments.dpdk_rig import FORWARD as FORWARD
+from experiments.dpdk_rig import N_PACKETS as N_PACKETS
+from experiments.dpdk_rig import STOCK_RULE as STOCK_RULE
+from experiments.dpdk_rig import (
+    DpdkRig,
+    compare,
+)
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
-from ryu_app.queries import linker
-from ryu_app.queries.compiler import compile_module
+from experiments.rig.queries import Case as Case
+from experiments.rig.queries import load as load
 
-N_PACKETS = 16384
-EVENT_LEN = 32  # Which makes 74-byte frames.
-HEAD = f"""
-CREATE SOURCE TEMP (celsius FLOAT, humidity FLOAT, sensor TEXT)
-    FORMAT EVNT AT '10.0.0.2:{EVENT_PORT}';
-CREATE STREAM out AT '10.1.1.1:{EVENT_PORT}';
-"""
 THREE_TERMS = "celsius > 20 AND humidity < 85 AND sensor <> 's7'"
 AVERAGE = """INSERT INTO out SELECT sensor, avg(celsius) AS mean FROM TEMP
     GROUP BY sensor, TUMBLE(3000 DAYS)"""
@@ -30,15 +28,6 @@ DEAD_BAND = "DROP FROM TEMP QUALIFY NOT changed(celsius, 10) OVER (PARTITION BY 
 SPREAD = """INSERT INTO out SELECT avg(celsius) AS mean FROM TEMP
     GROUP BY sensor + 16000 * floor(65 * random()), TUMBLE(3000 DAYS)"""
 FEW, MANY = 10, 10_000  # Subscriptions.
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    text: Callable[[], str]
-    n_sensors: int = 100
-    n_keys: int = 0  # That the table has to hold.
-    numbered: bool = False  # Sensors are numbers, not texts.
 
 
 def _subscriptions(n: int, n_streams: int) -> str:
@@ -77,32 +66,6 @@ def _packets(rng: random.Random, case: Case) -> Iterator[bytes]:
         celsius, humidity = rng.randrange(-1000, 9000) / 100, rng.randrange(1000) / 10
         event = f"EVNT,TEMP,{celsius},{humidity},{sensor},".ljust(EVENT_LEN, "7")
         yield frames.udp(event.encode(), destination=EVENT_PORT)
-
-
-def _first_statement(rig: DpdkRig) -> dict[str, int]:
-    shown = replay.control(rig.switch, "object/show", kind=linker.KIND, name=linker.NAME, limit=1)
-    (listener,), (statement,) = shown["listeners"], shown["statements"]
-    if listener["uncovered"] or listener["non_events"] or statement.get("overflowed"):
-        raise EvsError(f"the query did not process every event: {shown}")
-    return dict(statement)
-
-
-def load(rig: DpdkRig, case: Case, packets: list[bytes]) -> float | None:
-    """Returns once the table has its keys, with the bytes for each if there are any."""
-    head = HEAD.replace("sensor TEXT", "sensor INT") if case.numbered else HEAD
-    program = linker.Program([compile_module("benchmark", head + case.text())])
-    rig.load([FORWARD], packets, warm_up=0)
-    with rig.running() as switch:
-        replay.install(switch, program, lambda _: bytes.fromhex("020000000101"), [FORWARD])
-
-        def is_ready() -> bool:
-            statement = _first_statement(rig)
-            return statement["selected"] > 10 and statement.get("keys", 0) >= case.n_keys
-
-        process.wait_for(is_ready, "the query to get its events")
-        statement = _first_statement(rig)
-        rig.measure(0.1)
-    return statement["memory"] / statement["keys"] if case.n_keys else None
 
 
 @experiment("Cycles per event of queries")

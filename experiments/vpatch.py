@@ -13,6 +13,7 @@ from experiments.dpdk_rig import OUT, DpdkRig, compare
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio, select
 from experiments.matching import inputs
 from experiments.matching.sets import put_set, show_set
+from experiments.rig.data import data_files
 from ryu_app.patterns.files import read_set
 from ryu_app.patterns.signature import Signature
 
@@ -43,8 +44,8 @@ def command(run: Run, only: str) -> Result:
     that reads the matcher's own tables, once shunning real matches and once seeking them. Bits
     are those of the payloads.
     """
-    rules = inputs.data_files("rules/*/*.rules")
-    captures = inputs.data_files("captures/*.pcap")
+    rules = data_files("rules/*/*.rules")
+    captures = data_files("captures/*.pcap")
     real = inputs.fast_patterns(rules)
     signatures = read_set(b"\n".join(path.read_bytes() for path in rules)).signatures
     cases = [Case("no action", [])]

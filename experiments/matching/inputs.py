@@ -5,24 +5,16 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from evs_tools import paths, process
+from evs_tools import process
 from evs_tools.cc import compile_c
-from evs_tools.errors import EvsError, MissingInput
+from evs_tools.errors import EvsError
 from evs_tools.scan import compile_reader
+from experiments.rig.data import data_files as data_files
 from ryu_app.patterns import files, ids, syntax
 from ryu_app.patterns.contents import read_contents
 from ryu_app.patterns.signature import MAX_PATTERN_LENGTH, Pattern, PatternError
 
-DATA = paths.PACKAGE.parent.parent / "shared" / "data"
 FULL_PAYLOAD = 1460
-
-
-def data_files(glob: str) -> list[Path]:
-    """Returns some of the real inputs, which are kept beside the checkout."""
-    found = sorted(DATA.glob(glob))
-    if not found:
-        raise MissingInput(f"the real inputs are not at {DATA}")
-    return found
 
 
 def fast_patterns(sources: Iterable[Path]) -> list[Pattern]:

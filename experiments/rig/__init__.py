@@ -1,1 +1,1 @@
-"""What the experiments on a testbed share: the set-ups that they compare, and their workloads."""
+"""What the experiments share: the set-ups that they compare, and their workloads."""
