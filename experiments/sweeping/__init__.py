@@ -1,0 +1,1 @@
+"""The inputs, jobs and meter of the timing sweep."""
