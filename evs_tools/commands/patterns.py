@@ -97,7 +97,7 @@ def hits(
 @dpid_option
 @with_client
 def delete(client: "Client", name: str, dpid: int | None) -> None:
-    """Delete a set that no rule uses."""
+    """Delete a set that no rule and no query uses."""
     client.delete(_path(client, dpid, name))
 
 

@@ -8,6 +8,7 @@ from ryu_app.api.common import TheSwitch, raw_body, reply
 from ryu_app.errors import BadInput, show, unknown
 from ryu_app.patterns.files import Format, read_set
 from ryu_app.patterns.signature import MAX_SIGNATURES, PatternError
+from ryu_app.queries import service
 from ryu_app.rules import vpatch
 from ryu_app.state import pattern_sets
 
@@ -73,6 +74,15 @@ def get_hits(
 
 @router.delete("/{name}")
 def delete_set(switch: TheSwitch, name: Name) -> Response:
-    """Delete a set that no rule uses."""
-    pattern_sets.delete(switch, name)
+    """Delete a set that no rule and no query uses."""
+
+    def queries() -> list[str]:
+        return [
+            query.name
+            for query in service.stored(switch.store)
+            if query.applies_to(switch)
+            and any(name in statement.pattern_sets for statement in query.module.statements)
+        ]
+
+    pattern_sets.delete(switch, name, queries)
     return Response()

@@ -5,7 +5,7 @@ next connection gives the switch what is stored."""
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -48,11 +48,14 @@ def put(switch: Switch, name: str, imported: PatternSet) -> dict[str, Any]:
     return report
 
 
-def delete(switch: Switch, name: str) -> None:
+def delete(switch: Switch, name: str, queries: Callable[[], Sequence[str]]) -> None:
+    """`queries` gives the names of the files of queries that use the set."""
     with _changing(switch) as connection:
         _column(switch, name, "digest")
         if users := _count_users(switch, name):
             raise Conflict(f"rules that use the pattern set {name}: {users}; delete them first")
+        if files := ", ".join(queries()):
+            raise Conflict(f"queries that use the pattern set {name}: {files}; change them first")
         objects.delete(connection, _KIND, name)
         with switch.store.transaction() as db:
             key = sql_dpid(switch.dpid), name

@@ -67,6 +67,20 @@ def test_each_action_reaches_the_switch_and_protects_its_set(rig, kind):
         rig.api.delete(f"{SETS}/s")
 
 
+def test_a_query_protects_its_set(rig):
+    put(rig, b"needle")
+    put(rig, b"needle", "unused")
+    text = "CREATE SOURCE a FORMAT RAW AT '10.0.0.2:80'; DROP FROM a WHERE payload matches 's'"
+    rig.api.call("PUT", "/queries/noise", content=text)
+    with pytest.raises(Rejected, match="queries that use the pattern set s: noise;") as error:
+        rig.api.delete(f"{SETS}/s")
+    assert error.value.status == 409
+    assert rig.api.get(f"{SETS}/s/hits")["signatures"] == 1
+    rig.api.delete(f"{SETS}/unused")
+    rig.api.delete("/queries/noise")
+    rig.api.delete(f"{SETS}/s")
+
+
 def test_a_mark_goes_on_to_the_next_table_and_not_to_normal(rig):
     put(rig, b"needle")
     goto = {"type": "GOTO_TABLE", "table_id": 1}
