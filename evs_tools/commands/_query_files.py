@@ -32,13 +32,13 @@ def default_name(file: BinaryIO) -> str:
 
 def compile_file(file: BinaryIO) -> "Module":
     from ryu_app.errors import BadInput
-    from ryu_app.queries import syntax
+    from ryu_app.queries import words
     from ryu_app.queries.compiler import compile_module
     from ryu_app.queries.linker import Program
 
-    data = file.read(syntax.MAX_FILE + 1)
+    data = file.read(words.MAX_FILE + 1)
     try:
-        module = compile_module(default_name(file), syntax.decode(data))
+        module = compile_module(default_name(file), words.decode(data))
         Program([module])
     except BadInput as error:
         raise located(file.name, str(error), data) from None

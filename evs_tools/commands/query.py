@@ -86,14 +86,14 @@ def apply(
         click.echo(f"{name}: {count} {'observed' if observe else 'applied'}")
 
 
-@command.command()
+@command.command("explain")
 @click.argument("file", type=click.File("rb"))
 @json_option
-def explain(file: BinaryIO, as_json: bool) -> None:
+def explain_(file: BinaryIO, as_json: bool) -> None:
     """Check FILE, and print the flows and the program that it becomes. Needs no controller."""
-    from ryu_app.queries import report
+    from ryu_app.queries.plan import explain
 
-    plan = report.explain(compile_file(file))
+    plan = explain(compile_file(file))
     if as_json:
         print_json(plan)
     else:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from ryu_app.api.common import TheController, path_value, raw_body, reply
 from ryu_app.errors import BadInput, unknown
-from ryu_app.queries import report, service, syntax
+from ryu_app.queries import plan, report, service, words
 from ryu_app.rules import values
 
 router = APIRouter(prefix="/queries", tags=["queries"])
@@ -26,7 +26,7 @@ def put_query(
     request: Request,
     controller: TheController,
     name: Name,
-    data: Annotated[bytes, raw_body(syntax.MAX_FILE)],
+    data: Annotated[bytes, raw_body(words.MAX_FILE)],
     observe: Annotated[bool, Query(description="Only count what it would do")] = False,
     dry_run: Annotated[bool, Query(description="Only check and explain it")] = False,
     dpid: Annotated[str | None, Query(description="The switch; by default all")] = None,
@@ -39,12 +39,12 @@ def put_query(
     if group and dpid is not None:
         raise BadInput("give a switch or a group, not both")
     placement = service.GROUP + group if group else placement
-    query = service.Query(name, syntax.decode(data), observe, placement)
+    query = service.Query(name, words.decode(data), observe, placement)
     if not query.module.sources:
         raise BadInput("the file declares no source; to remove its queries, delete them")
     if dry_run:
         service.check(controller, query)
-        return reply(report.summary(query) | report.explain(query.module))
+        return reply(report.summary(query) | plan.explain(query.module))
     warnings = service.change(controller, name, query)
     return reply(report.summary(query) | {"warnings": warnings}, 202 if warnings else 200)
 

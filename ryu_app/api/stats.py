@@ -11,7 +11,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from ryu_app.api.common import JsonBody, TheController, TheSwitch, path_value, reply, takes
 from ryu_app.openflow import wire
 from ryu_app.openflow.ofctl import query
-from ryu_app.rules import compiler, requests, values
+from ryu_app.rules import compiler, requests, reserved
 from ryu_app.rules.render import render_flow, render_group
 from ryu_app.state.switch import Switch
 
@@ -66,10 +66,10 @@ def describe_groups_ignoring_the_id(switch: TheSwitch, group_id: str) -> Respons
 
 
 _SELECTORS = {
-    "port": values.PORT,
-    "queue_id": values.QUEUE,
-    "meter_id": values.METER,
-    "group_id": values.GROUP,
+    "port": reserved.PORT,
+    "queue_id": reserved.QUEUE,
+    "meter_id": reserved.METER,
+    "group_id": reserved.GROUP,
 }
 # Each query's summary, os-ken's helper, and the optional parts of its path.
 _QUERIES: dict[str, tuple[str, Callable[..., Any], list[str]]] = {

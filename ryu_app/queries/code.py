@@ -48,9 +48,13 @@ Symbol = Field | Builtin | Added | Target
 Code = tuple[bytes | Symbol, ...]
 Constant = int | float | str
 
+_SMALL = [bytes([number]) for number in range(0x80)]
+
 
 def uint(number: int) -> bytes:
     """Encodes as unsigned LEB128."""
+    if number < 0x80:
+        return _SMALL[number]
     data = bytearray()
     while number > 0x7F:
         data.append(number & 0x7F | 0x80)

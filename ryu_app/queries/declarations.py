@@ -4,16 +4,17 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from lark import Token
+import xxhash
 
 from ryu_app.errors import show
 from ryu_app.queries import settings, terms
 from ryu_app.queries.code import Builtin, Field, Type
 from ryu_app.queries.errors import Place, mistake
 from ryu_app.queries.formats import FORMATS, Format
-from ryu_app.queries.syntax import Node, look_up, place_of, unquote
+from ryu_app.queries.syntax import Node, Word, look_up, place_of, unquote
 from ryu_app.queries.terms import Value
 
 MAX_COLUMNS = 60
@@ -33,14 +34,23 @@ _TYPES = {
     **dict.fromkeys(("BOOL", "BOOLEAN"), Type.BOOL),
     **dict.fromkeys(("TEXT", "STRING", "VARCHAR"), Type.TEXT),
 }
+_ADDRESS = re.compile(r"(?:([0-9.]+)|\[([0-9a-fA-F.]*:[0-9a-fA-F:.]+)\]):([0-9]{1,5})")
+
+# Many streams share a few hosts, and ipaddress is slow.
+_read_ip = lru_cache(1024)(ipaddress.ip_address)
+_write_ip = lru_cache(1024)(str)
 
 
 class Address(NamedTuple):
     ip: ipaddress.IPv4Address | ipaddress.IPv6Address
     port: int
 
+    @property
+    def host(self) -> str:
+        return _write_ip(self.ip)
+
     def __str__(self) -> str:
-        return f"[{self.ip}]:{self.port}" if self.ip.version == 6 else f"{self.ip}:{self.port}"
+        return f"[{self.host}]:{self.port}" if self.ip.version == 6 else f"{self.host}:{self.port}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +64,12 @@ class Source:
     columns: Mapping[str, Value]
     virtual: bool
 
+    @cached_property
+    def digest(self) -> bytes:
+        """Changes with the events that the source covers."""
+        meaning = str(self.address), self.format.encode(self.settings), self.types
+        return xxhash.xxh3_64_digest(repr(meaning).encode())
+
 
 @dataclass(frozen=True, eq=False)
 class Stream:
@@ -66,12 +82,12 @@ class Stream:
     vlan: int | None
 
 
-def _address(token: Token) -> Address:
+def _address(token: Word) -> Address:
     text = unquote(token)
     try:
-        found = re.fullmatch(r"(?:([0-9.]+)|\[([0-9a-fA-F:.]+)\]):([0-9]{1,5})", text)
+        found = _ADDRESS.fullmatch(text)
         if found and 0 < int(found[3]) < 65536:
-            ip = ipaddress.IPv4Address(found[1]) if found[1] else ipaddress.IPv6Address(found[2])
+            ip = _read_ip(found[1] or found[2])
             if not ip.is_unspecified:
                 return Address(ip, int(found[3]))
     except ValueError:

@@ -1,24 +1,22 @@
 """Checks the types of expressions, and compiles them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-
-from lark import Token
+from collections.abc import Callable, Sequence
+from itertools import cycle
 
 from ryu_app.errors import BadInput
 from ryu_app.queries import code, terms
 from ryu_app.queries.code import Type
 from ryu_app.queries.errors import mistake, unknown_name
 from ryu_app.queries.functions import FUNCTIONS
-from ryu_app.queries.syntax import Node, place_of, unquote
+from ryu_app.queries.syntax import MAX_DEPTH, TOO_DEEP, Literals, Node, Word, place_of, unquote
 from ryu_app.queries.terms import FALSE, TRUE, Op, Predicate, Test, Value
 from ryu_app.rules import vpatch
 
-MAX_DEPTH = 32
-MAX_STEPS = 100_000
+MAX_STEPS = 100_000  # Of compiling a statement.
 MAX_VALUE = 5000  # Parts of its code.
-MAX_LIST = 1_000_000
 MAX_PATTERN = 1024
+
+_BYTES_A_STEP = 512
 
 WINDOWS = ("tumble", "hop", "silence")
 
@@ -58,6 +56,7 @@ class Scope:
     def __init__(self) -> None:
         self._depth = 0
         self._steps = 0
+        self._lists: dict[Node, bytes] = {}
 
     def column(self, reference: Node) -> Value:
         raise NotImplementedError
@@ -67,31 +66,36 @@ class Scope:
         fix = "QUALIFY" if call.parts[2] or not FUNCTIONS[name.lower()].aggregate else "HAVING"
         raise mistake(call.at, f"{name}() cannot be here; to select by it, use {fix}")
 
-    @contextmanager
-    def _entering(self, node: Node) -> Iterator[None]:
-        self._depth += 1
-        self._steps += 1
-        if self._depth > MAX_DEPTH:
-            raise mistake(node.at, f"this is nested over {MAX_DEPTH} deep; simplify it")
+    def _count(self, node: Node, steps: int) -> None:
+        """A condition that serves as a value is compiled twice, so each level can double this."""
+        self._steps += steps
         if self._steps > MAX_STEPS:
-            raise mistake(node.at, "this statement is too large; use IN for long lists")
-        try:
-            yield
-        finally:
-            self._depth -= 1
+            raise mistake(node.at, "this statement is too large; simplify it, or split it")
+
+    def _enter(self, node: Node) -> None:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise mistake(node.at, TOO_DEEP)
+        self._count(node, 1)
 
     def value(self, node: Node) -> Value:
         if node.kind == "constant":
+            if type(node.parts[0]) is str:
+                self._count(node, len(node.parts[0]) // _BYTES_A_STEP)
             return terms.literal(node.parts[0])
         if node.kind == "reference":
-            return self.column(node)
+            value = self.column(node)
+            if len(value.code) > 2:  # A name from SELECT.
+                self._count(node, len(value.code))
+            return value
         if node.kind in ("duration", "events"):
             raise mistake(node.at, "a unit cannot be here; write a plain number")
         compile: Callable[[Node], Value] = (
             self._truth if node.kind in _CONDITIONS else getattr(self, f"_{node.kind}")
         )
-        with self._entering(node):
-            value = compile(node)
+        self._enter(node)
+        value = compile(node)
+        self._depth -= 1
         if len(value.code) > MAX_VALUE:
             raise mistake(node.at, "this value is too large; simplify it")
         return value
@@ -179,9 +183,10 @@ class Scope:
             if value.type is not Type.BOOL and not value.untyped:
                 raise mistake(node.at, "this is a value, not a condition; compare it with one")
             return terms.compare(value, terms.literal(not negated), 2)
-        with self._entering(node):
-            compile: Callable[[Node, bool], Predicate] = getattr(self, f"_{node.kind}")
-            return compile(node, negated)
+        self._enter(node)
+        predicate: Predicate = getattr(self, f"_{node.kind}")(node, negated)
+        self._depth -= 1
+        return predicate
 
     def _any_of(self, node: Node, negated: bool) -> Predicate:
         join = terms.all_of if negated else terms.any_of
@@ -209,19 +214,21 @@ class Scope:
         return terms.all_of([terms.compare(subject, low, 6), terms.compare(subject, high, 3)])
 
     def _in_(self, node: Node, negated: bool) -> Predicate:
-        subject, items = self.value(node.parts[0]), node.parts[2:]
+        subject, listed = self.value(node.parts[0]), node.parts[2]
         negated ^= bool(node.parts[1])
-        if len(items) > MAX_LIST:
-            raise mistake(node.at, f"a list has at most {MAX_LIST:,} values")
-        values = [constant_of(item, subject.type) for item in items]
-        if subject.untyped or (negated and None in values):
+        if node not in self._lists:
+            check_literals(listed, subject.type)
+            values = [value for value in dict.fromkeys(listed.values) if value is not None]
+            self._lists[node] = code.constants(values)
+        self._count(node, len(self._lists[node]) // _BYTES_A_STEP)
+        if subject.untyped or (negated and None in listed.values):
             return FALSE
-        listed = [value for value in dict.fromkeys(values) if value is not None]
-        return terms.check(Test.IN, subject, negated, code.constants(listed))
+        return terms.check(Test.IN, subject, negated, self._lists[node])
 
     def _like(self, node: Node, negated: bool) -> Predicate:
         subject, inverted, pattern, escape = node.parts
         tokens = _like_tokens(pattern, escape)
+        self._count(node, len(tokens) // 16)
         operand = code.uint(len(tokens)) + b"".join(map(code.uint, tokens))
         return terms.check(Test.LIKE, self.text(subject), negated != bool(inverted), operand)
 
@@ -244,14 +251,11 @@ def _mixture(node: Node, is_text: bool) -> BadInput:
     return mistake(node.at, f"this is {found}, and is used with {other}; {fix}")
 
 
-def constant_of(node: Node, kind: Type) -> code.Constant | None:
-    """Returns the value of a literal that has to suit a column of `kind`."""
-    if node.kind != "constant":
-        raise mistake(node.at, "only a number can have a sign")
-    value: code.Constant | None = node.parts[0]
-    if value is not None and isinstance(value, str) != (kind is Type.TEXT):
-        raise _mixture(node, isinstance(value, str))
-    return value
+def check_literals(listed: Literals, *kinds: Type) -> None:
+    """Checks that the values of a list suit columns of `kinds`, in turn."""
+    for index, (value, kind) in enumerate(zip(listed.values, cycle(kinds))):
+        if value is not None and (type(value) is str) != (kind is Type.TEXT):
+            raise _mixture(listed.node(index), type(value) is str)
 
 
 def _round(value: Value, digits: Value, node: Node) -> Value:
@@ -262,7 +266,7 @@ def _round(value: Value, digits: Value, node: Node) -> Value:
     return terms.operate(Op.DIVIDE, Type.FLOAT, terms.operate(Op.ROUND, Type.FLOAT, scaled), scale)
 
 
-def _like_tokens(pattern: Token, escape: Token | None) -> list[int]:
+def _like_tokens(pattern: Word, escape: Word | None) -> list[int]:
     if escape and len(unquote(escape)) != 1:
         raise mistake(place_of(escape), "ESCAPE takes one character")
     tokens: list[int] = []
@@ -275,5 +279,5 @@ def _like_tokens(pattern: Token, escape: Token | None) -> list[int]:
         else:
             tokens += {"%": [_ANY_RUN], "_": [_ANY_CHARACTER]}.get(character, character.encode())
     if len(tokens) > MAX_PATTERN:
-        raise mistake(place_of(pattern), f"a pattern has at most {MAX_PATTERN} bytes")
+        raise mistake(place_of(pattern), f"a pattern has at most {MAX_PATTERN:,} bytes")
     return tokens

@@ -18,6 +18,12 @@ from ryu_app.queries.terms import Predicate
 
 KIND, NAME = "program", "queries"  # Of the switch's object.
 
+# Over all the files of a switch.
+MAX_SOURCES = 1000
+MAX_TYPES = 10_000  # That the sources at one address name.
+MAX_STATEMENTS = 200_000
+MAX_TARGETS = 100_000
+
 _MAGIC = b"EVSQ\x01"
 
 MacOf = Callable[[Address], bytes | None]
@@ -52,14 +58,23 @@ def _peer(address: Address, mac: bytes) -> bytes:
     return code.uint(address.ip.version == 6) + ip + mac + address.port.to_bytes(2)
 
 
+def _check_count(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise BadInput(
+            f"a switch takes at most {most:,} {what}, in all files; this makes {count:,}"
+        )
+
+
 class Program:
-    """Raises BadInput if the modules disagree."""
+    """Raises BadInput if the modules disagree, or are too much together."""
 
     def __init__(self, modules: Sequence[Module]) -> None:
         self.modules = modules
         self.listeners: dict[Address, Listener] = {}
         self.targets: dict[Address, int] = {}
         self.hosts: set[tuple[str, int | None]] = set()  # With their VLANs.
+        _check_count(sum(len(m.sources) for m in modules), MAX_SOURCES, "sources")
+        _check_count(sum(len(m.statements) for m in modules), MAX_STATEMENTS, "statements")
         for module in modules:
             for source in module.sources.values():
                 self._listen(module, source)
@@ -67,6 +82,10 @@ class Program:
                 for part in statement.parts:
                     placed = Placed(module, statement, part)
                     self.listeners[part.source.address].sources[part.source].append(placed)
+
+        for address, listener in self.listeners.items():
+            n_types = sum(len(source.types or ()) for source in listener.sources)
+            _check_count(n_types, MAX_TYPES, f"types at {address}")
 
         owned = {address.ip for address, each in self.listeners.items() if each.virtual}
         self._packings: dict[Address, tuple[bytes, Stream]] = {}
@@ -80,7 +99,8 @@ class Program:
                     cause = f"{address.ip} is a VIRTUAL source's, so no host is there; use another"
                     raise self._within(module, mistake(stream.at, cause))
                 self.targets.setdefault(address, len(self.targets))
-                self.hosts.add((str(address.ip), stream.vlan))
+                self.hosts.add((address.host, stream.vlan))
+        _check_count(len(self.targets), MAX_TARGETS, "consumers")
 
     def _within(self, module: Module, error: BadInput) -> BadInput:
         return error.at(module.name) if len(self.modules) > 1 else error
@@ -129,8 +149,9 @@ def _listener(listener: Listener, numbers: dict[Symbol, int], unresolved: set[Ad
         for name in source.types or ():
             by_type[name].append(number)
     parts.append(code.constants(list(by_type)))
+    spelt = [code.uint(number) for number in range(len(sources))]
     for cover in [for_all, *(sorted(own + for_all) for own in by_type.values())]:
-        parts += map(code.uint, [len(cover), *cover])
+        parts += code.uint(len(cover)), b"".join(map(spelt.__getitem__, cover))
     return b"".join(parts)
 
 

@@ -1,4 +1,4 @@
-"""What a file of queries becomes, and what it has done."""
+"""What a stored file of queries has done."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,11 +6,9 @@ from typing import Any
 
 from ryu_app.errors import NotFound, unknown
 from ryu_app.network import asking
-from ryu_app.queries import flows, service, split_keys
+from ryu_app.queries import plan, service, split_keys
 from ryu_app.queries.compiler import Module
-from ryu_app.queries.linker import Program
 from ryu_app.queries.service import Query
-from ryu_app.queries.statements import Statement
 from ryu_app.state.store import Store
 from ryu_app.state.switch import Switch
 
@@ -18,26 +16,6 @@ _END = 2**63  # A cursor past every datagram.
 _PATIENCE = 3.0  # Seconds.
 
 Counts = Mapping[str, Mapping[str, Mapping[str, int]]]  # By kind of part, then by its name.
-
-
-def _describe(statement: Statement) -> dict[str, Any]:
-    return {
-        "line": statement.at.line,
-        "action": statement.action.name,
-        "operator": statement.operator,
-        "sources": [part.source.name for part in reversed(statement.parts)],
-        "streams": [stream.name for stream in statement.streams],
-        "consumes": statement.consumes,
-    }
-
-
-def explain(module: Module) -> dict[str, Any]:
-    program = Program([module])
-    return {
-        "flows": [str(flow) for flow in flows.flows_of(program)],
-        "program_bytes": len(program.image(0, lambda _: bytes(6))),
-        "statements": [_describe(statement) for statement in module.statements],
-    }
 
 
 def _counts(switches: Iterable[Switch]) -> dict[int, Counts]:
@@ -94,7 +72,7 @@ def status(query: Query, store: Store) -> dict[str, Any]:
             for address in stream.addresses
         ],
         "statements": [
-            _describe(statement)
+            plan.describe(statement)
             | totals["statements", statement.name]
             | (jobs[statement.name].status() if statement.name in jobs else {})
             for statement in module.statements

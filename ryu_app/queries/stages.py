@@ -8,7 +8,7 @@ from ryu_app.queries import code, settings, terms
 from ryu_app.queries.code import Added, Code, Type
 from ryu_app.queries.declarations import Source
 from ryu_app.queries.errors import mistake
-from ryu_app.queries.expressions import WINDOWS, Scope, arguments_of, constant_of
+from ryu_app.queries.expressions import WINDOWS, Scope, arguments_of, check_literals
 from ryu_app.queries.formats import Role
 from ryu_app.queries.functions import COUNT_ALL, FUNCTIONS, Argument, Function
 from ryu_app.queries.syntax import Node, look_up
@@ -27,6 +27,12 @@ BOUNDS = {
     "window_end": (Type.FLOAT, Role.WINDOW_END),
     "partial": (Type.BOOL, Role.PARTIAL),
 }
+# The calls are not all known when these are used, so they are counted from the end.
+_BOUND_VALUES = {
+    name: terms.column(Added(number), kind)
+    for number, (name, (kind, _)) in enumerate(BOUNDS.items(), -len(BOUNDS))
+}
+_BOUND_ROLES = {_BOUND_VALUES[name]: role for name, (_, role) in BOUNDS.items()}
 # A time window has these before them. They are in a result only if they are selected.
 EXTRAS = {"missing": Type.INT, "estimate": Type.FLOAT, "margin": Type.FLOAT}
 
@@ -250,13 +256,11 @@ class Window(Stage):
         self.shared = True
 
     def bound(self, name: str) -> Value:
-        """The calls are not all known yet, so these columns are counted from the end."""
-        return terms.column(Added(list(BOUNDS).index(name) - len(BOUNDS)), BOUNDS[name][0])
+        return _BOUND_VALUES[name]
 
     def role(self, value: Value) -> Role:
-        roles = {self.bound(name): role for name, (_, role) in BOUNDS.items()}
-        roles |= {self._key(key): Role.KEY for key in self.keys}
-        return roles.get(value, Role.VALUE)
+        is_key = any(value == self._key(key) for key in self.keys)
+        return Role.KEY if is_key else _BOUND_ROLES.get(value, Role.VALUE)
 
     def _key(self, key: Value) -> Value:
         return terms.column(Added(self.keys.index(key)), key.type)
@@ -331,18 +335,20 @@ class Window(Stage):
         return (name + spans, *self.grouping(limit, chosen.get("expire") or 0))
 
     def _expected(self, limit: int) -> bytes:
-        listed = self._expect.parts[1:] if self._expect else ()
-        if len(listed) > min(limit, 1_000_000):
-            raise mistake(self._expect.at, "this lists more keys than max_keys or a million")
-        parts = [code.uint(len(listed))]
-        for key in listed:
-            if len(key.parts) != len(self.keys):
-                raise mistake(key.at, f"a key has {len(self.keys)} values here, as in GROUP BY")
-            for node, column in zip(key.parts, self.keys, strict=True):
-                if (value := constant_of(node, column.type)) is None:
-                    raise mistake(node.at, "NULL cannot be expected; remove it")
-                parts.append(code.constant(value))
-        return b"".join(parts)
+        if not self._expect:
+            return code.uint(0)
+        listed, width = self._expect.parts[1], len(self.keys)
+        if len(listed.ends) > limit:
+            raise mistake(self._expect.at, "this lists more keys than max_keys; raise that")
+        for number, end in enumerate(listed.ends):
+            if end != (number + 1) * width:
+                at = listed.node(number * width).at
+                raise mistake(at, f"a key has {width} values here, as in GROUP BY")
+        check_literals(listed, *(key.type for key in self.keys))
+        if None in listed.values:
+            at = listed.node(listed.values.index(None)).at
+            raise mistake(at, "NULL cannot be expected; remove it")
+        return code.uint(len(listed.ends)) + b"".join(map(code.constant, listed.values))
 
     def describe(self) -> str:
         return {"window": "time window", "count": "count window"}.get(self.kind, self.kind)
@@ -361,7 +367,7 @@ def _window(call: Node) -> tuple[str, list[int]]:
     if (name, kinds) == ("hop", ["duration", "duration"]):
         hop, size = sorted(spans)
         if size % hop or size // hop > MAX_PANES:
-            raise mistake(call.at, f"a window's size is 1 to {MAX_PANES} whole hops; change one")
+            raise mistake(call.at, f"a window's size is 1 to {MAX_PANES:,} whole hops; change one")
         return "window", [size, hop]
     usage = {
         "tumble": "TUMBLE(60 SECONDS) or TUMBLE(100 EVENTS)",
@@ -393,7 +399,8 @@ class Pair(Stage):
         where = step.parts[2]
         tests = (where.parts if where.kind == "all_of" else [where]) if where else []
         joint = [test for test in tests if any(map(self._is_first, test.walk()))]
-        self.closes = terms.all_of(second.predicate(t) for t in tests if t not in joint)
+        alone = set(tests).difference(joint)
+        self.closes = terms.all_of(second.predicate(test) for test in tests if test in alone)
         self.pairs = terms.all_of(self.predicate(test) for test in joint)
         self.opens = terms.TRUE
 

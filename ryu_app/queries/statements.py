@@ -15,11 +15,12 @@ from ryu_app.queries.errors import Place, mistake
 from ryu_app.queries.expressions import Scope, arguments_of
 from ryu_app.queries.formats import FORMATS, Format, Output
 from ryu_app.queries.stages import BOUNDS, MAX_KEYS, Events, Over, Pair, Stage, Window
-from ryu_app.queries.syntax import Node, look_up, place_of
+from ryu_app.queries.syntax import Node, Word, look_up, place_of
 from ryu_app.queries.terms import Predicate, Value
 
 MAX_OUTPUTS = 60
 MAX_STREAMS = 1024
+MAX_ROUTED = 1_000_000  # Parts of the code for all of a statement's streams.
 
 _UNSET = 2**32 - 1
 _UPDATES = {"queue": settings.whole(0, _UNSET - 1), "dscp": settings.whole(0, 63)}
@@ -74,7 +75,7 @@ def streams_named(names: Node, declared: Mapping[str, Stream]) -> dict[Stream, P
     fix = "declare it with CREATE STREAM"
     streams = {look_up(name, declared, "stream", fix): name.at for name in names.parts}
     if len(streams) > MAX_STREAMS:
-        raise mistake(names.at, f"a statement sends to at most {MAX_STREAMS} streams")
+        raise mistake(names.at, f"a statement sends to at most {MAX_STREAMS:,} streams")
     return streams
 
 
@@ -183,6 +184,15 @@ def route(stream: Stream, stage: Stage, outputs: Sequence[Output] | None, at: Pl
     return (*projection, *_targets(stream), *code.listed([key.code for key in keys]))
 
 
+def routes(streams: Mapping[Stream, Place], stage: Stage, outputs: Sequence[Output] | None) -> Code:
+    listed, size = [], 0
+    for stream, at in streams.items():
+        listed.append(route(stream, stage, outputs, at))
+        if (size := size + len(listed[-1])) > MAX_ROUTED:
+            raise mistake(at, "this statement is too large; simplify it, or split it")
+    return code.listed(listed)
+
+
 def check_stream(stream: Stream, statement: Statement, at: Place) -> None:
     for source in (part.source for part in statement.parts):
         if source.address in stream.addresses and not statement.consumes:
@@ -218,7 +228,7 @@ def compile_insert(
     node: Node, sources: Mapping[str, Source], declared: Mapping[str, Stream]
 ) -> Statement:
     _, names, selected, step, *rest = node.parts
-    consume = [part for part in rest if isinstance(part, str)]
+    consume = [part for part in rest if isinstance(part, Word)]
     options = [part for part in rest if isinstance(part, Node) and part.kind == "options"]
     across = [part for part in rest if isinstance(part, Node) and part.kind == "across"]
     streams = streams_named(names, declared)
@@ -230,7 +240,7 @@ def compile_insert(
         raise mistake(selected.at, "a window has no bytes to deliver; select keys and aggregates")
     condition = None if isinstance(stage, Pair) else rest[0].parts[3] if rest[0] else rest[1]
     filter = stage.predicate(condition)
-    routes = code.listed([route(stream, stage, outputs, at) for stream, at in streams.items()])
+    routed = routes(streams, stage, outputs)
     if across:
         if not isinstance(stage, Window):
             raise mistake(across[0].at, "ACROSS SWITCHES merges windows; add GROUP BY TUMBLE(...)")
@@ -241,7 +251,7 @@ def compile_insert(
     if isinstance(stage, Pair):
         if consume:
             fix = "remove it, and redirect with a statement of its own"
-            raise mistake(place_of(consume[0]), f"a sequence cannot CONSUME; {fix}")  # type: ignore[arg-type]
+            raise mistake(place_of(consume[0]), f"a sequence cannot CONSUME; {fix}")
         stage.opens = where
         where = terms.any_of([stage.opens, stage.closes])
         if stage.first.source is not stage.events.source:
@@ -253,7 +263,7 @@ def compile_insert(
     stage_code = stage.encode(chosen)
     if not stage_code and condition:
         raise mistake(condition.at, "QUALIFY is for functions with OVER; put this in WHERE")
-    part = Part(stage.events.source, where, _body(stage, stage_code, filter, routes))
+    part = Part(stage.events.source, where, _body(stage, stage_code, filter, routed))
     statement = Statement(
         node.at,
         Action.INSERT,

@@ -1,57 +1,54 @@
-"""Parses the text of queries into trees."""
+"""Parses statements into trees."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
-from importlib.resources import files
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import Token, Tree
 
-from ryu_app.errors import BadInput, show
-from ryu_app.queries.errors import Place, closest, mistake, unknown_name
+from ryu_app.errors import BadInput
+from ryu_app.queries.errors import Place, mistake, unknown_name
+from ryu_app.queries.grammar import LIST, MILLISECONDS, grammar
+from ryu_app.queries.words import Passage
 from ryu_app.rules.body import exact_number
 
 T = TypeVar("T")
 
-MAX_FILE = 16 << 20
+MAX_WORDS = 100_000  # In a statement, outside its lists.
+MAX_DEPTH = 32  # Of expressions.
+MAX_LIST = 1_000_000
+MAX_NAME = 255
+MAX_TEXT = 65_535
+MAX_DAYS = 3660
 
-_MILLISECONDS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000}
-_MILLISECONDS["day"] = 86_400_000
-_MAX_DAYS = 3660
-
-# The keywords that the grammar keeps in the tree, for their place.
-_KEPT = """ACROSS AT CASE CONSUME CREATE DROP EXPECT FALSE FOLLOWED FORMAT GROUP INSERT NOT NULL
-    OVER PARTITION TRUE TYPES UPDATE VIRTUAL VLAN WITH"""
-_RESERVED = {"SELECT", "FROM", "WHERE", "AND", "OR", "CONSUME", "HAVING", "QUALIFY"}
-_SIGNS = "= == != <> < <= > >= + - * / % ."
-_OPERATORS = {"BETWEEN", "IN", "LIKE", "MATCHES", "IS", "NOT", *(f'"{s}"' for s in _SIGNS.split())}
-_DESCRIPTIONS = {
-    "NAME": "a name",
-    "STRING": "a text in single quotes",
-    "NUMBER": "a number",
-    "UNIT": "a unit such as SECONDS",
-    "$END": "",
-    "QUOTED": "",
-}
-_SPELLINGS = {
-    "&": "write AND",
-    "|": "write OR",
-    "!": "write NOT",
-    "#": "a comment starts with --",
-    "'": "this text has no closing quote on its line",
-    '"': "this name has no closing quote on its line",
-    **dict.fromkeys("\u2018\u2019\u201c\u201d`", "put text in plain single quotes"),
-}
+TOO_DEEP = f"this is nested over {MAX_DEPTH} deep; simplify it"
+_MAX_LEVELS = 3 * MAX_DEPTH  # Of a tree, where a call or a CASE takes two.
+_WORDS = {"TRUE": True, "FALSE": False, "NULL": None}
 
 
-class Node(NamedTuple):
+class Word(str):
+    """A keyword, a sign or a literal, as it is written."""
+
+    __slots__ = "offset", "passage"
+    offset: int
+    passage: Passage
+
+
+@dataclass(slots=True, eq=False)
+class Node:
     """`kind` is a rule of the grammar, and `parts` is what that matched, with None for a gap."""
 
     kind: str
-    parts: tuple[Any, ...]
-    at: Place
+    parts: Sequence[Any]
+    offset: int
+    passage: Passage
+
+    @property
+    def at(self) -> Place:
+        return self.passage.place(self.offset)
 
     def walk(self) -> Iterator["Node"]:
         """Yields this node and all below it."""
@@ -66,148 +63,199 @@ class Node(NamedTuple):
         return str(self.parts[0])
 
 
-def place_of(part: Node | Token) -> Place:
-    return part.at if isinstance(part, Node) else Place(part.line or 1, part.column or 1)
+class Literals(NamedTuple):
+    """The values of a list. `ends` says how many there are up to the end of each of its items."""
+
+    values: list[Any]
+    ends: list[int]
+    node: Callable[[int], Node]  # Of a value.
 
 
-def unquote(token: Token) -> str:
-    return token[1:-1].replace(token[0] * 2, token[0])
+class Names(dict[str, T]):
+    """Many names, which do not change once they are looked up."""
+
+    @cached_property
+    def by_lowercase(self) -> dict[str, list[str]]:
+        return _by_lowercase(self)
+
+
+def _by_lowercase(known: Mapping[str, object]) -> dict[str, list[str]]:
+    alike: dict[str, list[str]] = {}
+    for name in known:
+        alike.setdefault(name.lower(), []).append(name)
+    return alike
 
 
 def look_up(name: Node, known: Mapping[str, T], what: str, fix: str = "") -> T:
     """Returns what `name` stands for. Its case may differ if that leaves no doubt."""
-    if name.text in known:
-        return known[name.text]
-    alike = [each for each in known if each.lower() == name.text.lower()]
-    if len(alike) != 1:
-        raise unknown_name(name.at, what, name.text, known, fix)
+    if (text := name.parts[0]) in known:
+        return known[text]
+    folded = known.by_lowercase if isinstance(known, Names) else _by_lowercase(known)
+    if len(alike := folded.get(text.lower(), [])) != 1:
+        raise unknown_name(name.at, what, text, known, fix)
     return known[alike[0]]
 
 
-def _number(token: Token, text: str) -> int | float:
-    try:
-        return exact_number(text)
-    except BadInput as error:
-        raise mistake(place_of(token), str(error)) from None
+def place_of(part: Node | Word) -> Place:
+    return part.passage.place(part.offset)
 
 
-class _Builder(Transformer[Token, Any]):
-    def __default__(self, data: Any, children: list[Any], meta: Any) -> Any:
-        if data.startswith("_"):
-            return super().__default__(data, children, meta)  # type: ignore[no-untyped-call]
-        first = next((child for child in children if child is not None), None)
-        return Node(str(data), tuple(children), place_of(first) if first else Place(1, 1))
+def unquote(word: str) -> str:
+    return word[1:-1].replace(word[0] * 2, word[0])
 
-    def name(self, children: list[Token]) -> Node:
-        (token,) = children
-        if token.upper() in _RESERVED:
-            fix = f'if that is a name, write "{token}" in double quotes'
-            raise mistake(place_of(token), f"something is missing before {token.upper()}; {fix}")
-        text = str(token) if token.type == "NAME" else unquote(token)
-        if len(text.encode()) > 255:
-            raise mistake(place_of(token), "a name has at most 255 bytes")
-        return Node("name", (text,), place_of(token))
 
-    def constant(self, children: list[Token]) -> Node:
-        (token,) = children
-        value: object = {"TRUE": True, "FALSE": False}.get(token.type)
-        if token.type == "NUMBER":
-            value = _number(token, str(token))
-        elif token.type == "STRING":
-            value = unquote(token)
-            if len(token.encode()) > 65535:
-                raise mistake(place_of(token), "a text has at most 65,533 bytes")
-        return Node("constant", (value, token), place_of(token))
+class _Words:
+    """The words of a statement. `kept` has the numbers of those that are in its `shape`."""
 
-    def signed(self, children: list[Any]) -> Node:
-        sign, operand = children
-        if operand.kind == "constant" and operand.parts[1].type == "NUMBER":
+    def __init__(self, passage: Passage) -> None:
+        self.passage = passage
+        self.all, self.all_offsets = passage.words()
+        self.all_shape = self.shape = grammar().shape(self.all)
+        self.kept: Sequence[int] = range(len(self.all))
+        self.words: Sequence[str] = self.all
+        self.offsets: Sequence[int] = self.all_offsets
+
+        cuts = [0, *(end for run in LIST.finditer(self.shape) for end in run.span()), len(self.all)]
+        if len(self.all) - sum(cuts[2::2]) + sum(cuts[1:-1:2]) > MAX_WORDS:
+            cause = f"a statement has at most {MAX_WORDS:,} words and signs; use IN for long lists"
+            raise mistake(passage.start, cause)
+        if len(cuts) > 2:
+            self.kept = list(chain.from_iterable(map(range, cuts[::2], cuts[1::2])))
+            self.shape = LIST.sub("", self.shape)
+            self.words = [self.all[i] for i in self.kept]
+            self.offsets = [self.all_offsets[i] for i in self.kept]
+
+    def place(self, number: int) -> Place:
+        if number == len(self.words):
+            return self.passage.place(self.offsets[number - 1] + len(self.words[-1]))
+        return self.passage.place(self.offsets[number])
+
+    def word(self, number: int) -> Word:
+        word = Word(self.words[number])
+        word.offset, word.passage = self.offsets[number], self.passage
+        if len(word) > MAX_TEXT // 4 and word[0] == "'":
+            self._value(word, word.offset)
+        return word
+
+    def _value(self, word: str, offset: int) -> Any:
+        try:
+            if word[0] != "'":
+                return _WORDS[word.upper()] if word[0].isalpha() else exact_number(word)
+            if len((text := unquote(word)).encode()) > MAX_TEXT:
+                raise BadInput(f"a text has at most {MAX_TEXT:,} bytes")
+        except BadInput as error:
+            raise mistake(self.passage.place(offset), str(error)) from None
+        return text
+
+    def name(self, number: int) -> Node:
+        text = unquote(word) if (word := self.words[number])[0] == '"' else word
+        if len(text.encode()) > MAX_NAME:
+            raise mistake(self.place(number), f"a name has at most {MAX_NAME} bytes")
+        return Node("name", (text,), self.offsets[number], self.passage)
+
+    def _constant(self, word: str, offset: int) -> Node:
+        return Node("constant", (self._value(word, offset), word), offset, self.passage)
+
+    def constant(self, number: int) -> Node:
+        return self._constant(self.words[number], self.offsets[number])
+
+    def signed(self, sign: Word, operand: Node) -> Node:
+        if operand.kind == "constant" and type(operand.parts[0]) in (int, float):
             digits = operand.parts[1]
             if sign == "-":
-                digits = digits.update(value=digits[1:] if digits[0] == "-" else f"-{digits}")
-            return Node("constant", (_number(digits, str(digits)), digits), place_of(sign))
-        zero = Node("constant", (0, Token("NUMBER", "0")), place_of(sign))
-        return Node("arithmetic", (zero, sign, operand), place_of(sign))
+                digits = digits[1:] if digits[0] == "-" else f"-{digits}"
+            return self._constant(digits, sign.offset)
+        zero = self._constant("0", sign.offset)
+        return Node("arithmetic", (zero, sign, operand), sign.offset, self.passage)
 
-    def span(self, children: list[Token]) -> Node:
-        amount, unit = children[0], children[1].lower().removesuffix("s")
-        number = _number(amount, unquote(amount) if amount.type == "STRING" else str(amount))
-        at, size = place_of(amount), Decimal(str(number)) * _MILLISECONDS.get(unit, 1)
-        if unit == "event" and not (1 <= size < 2**53 and size % 1 == 0):
-            raise mistake(at, "a number of events is whole, and at least 1")
-        if unit != "event" and not (
-            1 <= size <= _MAX_DAYS * _MILLISECONDS["day"] and size % 1 == 0
-        ):
-            raise mistake(at, f"a time is whole milliseconds, from 1 to {_MAX_DAYS} days' worth")
-        return Node("events" if unit == "event" else "duration", (int(size),), at)
+    def span(self, amount: Word, written: Word) -> Node:
+        unit = written.upper().removesuffix("S")
+        try:
+            number = exact_number(unquote(amount).strip() if amount[0] == "'" else amount)
+        except (BadInput, ValueError):
+            number = 0
+        size = Decimal(str(number)) * MILLISECONDS.get(unit, 1)
+        if unit == "EVENT" and not (1 <= size < 2**53 and size % 1 == 0):
+            raise mistake(place_of(amount), "a number of events is whole, and at least 1")
+        if unit != "EVENT" and not (1 <= size <= MAX_DAYS * MILLISECONDS["DAY"] and size % 1 == 0):
+            cause = f"a time is whole milliseconds, from 1 to {MAX_DAYS:,} days' worth"
+            raise mistake(place_of(amount), cause)
+        kind = "events" if unit == "EVENT" else "duration"
+        return Node(kind, (int(size),), amount.offset, self.passage)
 
+    def literals(self, opening: int, closing: int) -> Literals:
+        words, offsets = self.all, self.all_offsets
+        start, end = self.kept[opening] + 1, self.kept[closing]
+        shape = self.all_shape[start:end]
+        if (shape.count("(") or shape.count(",") + 1) > MAX_LIST:
+            raise mistake(self.place(opening), f"a list has at most {MAX_LIST:,} values")
+        values: list[Any] = []
+        firsts, ends, nested = [], [], False
+        for number, character in enumerate(shape, start):
+            if character in "(),-+":
+                nested = character == "(" or (nested and character != ")")
+                if character == "," and not nested:
+                    ends.append(len(values))
+            else:
+                first = number - (words[number - 1] in "+-")
+                word = words[number] if first == number else words[first] + words[number]
+                values.append(self._value(word, offsets[first]))
+                firsts.append(offsets[first])
 
-@cache
-def _parser() -> Lark:
-    grammar = files(__package__).joinpath("grammar.lark").read_text()
-    words = set(re.findall(r'"([A-Z]+)"', grammar.partition("\n")[2]))
-    grammar = re.sub(r'"([A-Z]+)"', r"_\1", grammar)
-    for terminal in [*_KEPT.split(), *(f"_{word}" for word in sorted(words))]:
-        grammar += f"{terminal}.2: /{terminal.lstrip('_')}\\b/i\n"
-    return Lark(grammar, parser="lalr", transformer=_Builder(), maybe_placeholders=True)
+        def node(index: int) -> Node:
+            return Node("constant", (values[index],), firsts[index], self.passage)
 
-
-def _describe(terminal: str) -> str:
-    if terminal in _DESCRIPTIONS:
-        return _DESCRIPTIONS[terminal]
-    pattern = _parser().get_terminal(terminal).pattern
-    return f'"{pattern.value}"' if pattern.type == "str" else terminal.lstrip("_")
-
-
-def _explain(error: UnexpectedInput, text: str) -> BadInput:
-    at = Place(error.line, error.column)
-    if isinstance(error, UnexpectedCharacters):
-        fix = _SPELLINGS.get(error.char, "text goes in single quotes, and odd names in double ones")
-        return mistake(at, f"unexpected {show(error.char)}; {fix}")
-
-    assert isinstance(error, UnexpectedToken)
-    token = error.token
-    expected = sorted(filter(None, map(_describe, error.accepts or error.expected)))
-    keywords = [each for each in expected if each.isupper()]
-    if "a unit such as SECONDS" in expected:
-        keywords += [f"{unit.upper()}S" for unit in (*_MILLISECONDS, "event")]
-    word = "" if token.type == "$END" else re.split(r"\W", text[token.start_pos :][:60])[0]
-    if token.type == "$END":
-        at = Place(token.end_line or 1, token.end_column or 1)
-    if word.upper() in ("CREATE", "INSERT", "DROP", "UPDATE") and '";"' in expected:
-        fix = 'end the statement before it with ";"'
-    elif close := closest(word, keywords):
-        fix = f"did you mean {close}?"
-    elif token.type == "QUOTED" and "a text in single quotes" in expected:
-        fix = "put text in single quotes"
-    elif {"a name", "a number"} <= set(expected):
-        fix = "expected a column or a value"
-    else:
-        if '"+"' in expected and '"*"' in expected:
-            expected = ["an operator", *(each for each in expected if each not in _OPERATORS)]
-        fix = "expected " + " or ".join(filter(None, (", ".join(expected[:-1]), expected[-1])))
-    found = "end of the text" if token.type == "$END" else show(word or str(token))
-    return mistake(at, f"unexpected {found}; {fix}")
+        return Literals(values, [*ends, len(values)], node)
 
 
-def decode(data: bytes) -> str:
-    """Returns the text of a file of queries, with its lines ending in LF."""
-    if len(data) > MAX_FILE:
-        raise BadInput(f"a file of queries has at most {MAX_FILE >> 20} MiB")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
-    if "\0" in text:
-        raise BadInput("the file has zero bytes, as UTF-16 does; save it as UTF-8")
-    return re.sub(r"\r\n?", "\n", text)
+# Makes a part of a tree, for any statement of one shape.
+_Maker = Callable[[_Words], Any]
 
 
-def parse(text: str) -> list[Node]:
-    """Returns the statements of `text`."""
-    try:
-        tree: Any = _parser().parse(text)
-    except UnexpectedInput as error:
-        raise _explain(error, text) from None
-    return [statement for statement in tree.parts if statement]
+def _first(part: Tree[Token] | Token | None) -> int:
+    """Returns the number of the first word that `part` keeps."""
+    while isinstance(part, Tree):
+        part = next((child for child in part.children if child is not None), None)
+    return part.start_pos or 0 if part is not None else 0
+
+
+def _maker(part: Tree[Token] | Token | None, example: _Words, level: int = 0) -> _Maker:
+    first = _first(part)
+    if part is None:
+        return lambda _: None
+    if isinstance(part, Token):
+        return lambda words: words.word(first)
+    if level > _MAX_LEVELS:
+        raise mistake(example.place(first), TOO_DEEP)
+
+    kind = str(part.data)
+    if kind == "name":
+        return lambda words: words.name(first)
+    if kind == "constant":
+        return lambda words: words.constant(first)
+    if kind == "literals":
+        last = _first(part.children[-1])
+        return lambda words: words.literals(first, last)
+    makers = [_maker(child, example, level + 1) for child in part.children]
+    if kind in ("signed", "span"):
+        method, (left, right) = getattr(_Words, kind), makers
+        return lambda words: method(words, left(words), right(words))
+    return lambda words: Node(
+        kind, [make(words) for make in makers], words.offsets[first], words.passage
+    )
+
+
+class Parser:
+    """Parses the statements of one file."""
+
+    def __init__(self) -> None:
+        self._makers: dict[str, _Maker] = {}
+
+    def parse(self, passage: Passage) -> Node:
+        words = _Words(passage)
+        if not (make := self._makers.get(words.shape)):
+            make = _maker(grammar().parse(words.shape, words.words, words.place), words)
+            if len(words.shape) <= 1000 and len(self._makers) < 4096:
+                self._makers[words.shape] = make
+        node: Node = make(words)
+        return node

@@ -8,7 +8,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.errors import BadInput, show, unknown
 from ryu_app.openflow import wire
-from ryu_app.rules import gates, match, values
+from ryu_app.rules import gates, match, reserved, values
 from ryu_app.rules.match import Context
 from ryu_app.rules.values import Kind
 
@@ -103,18 +103,18 @@ def _write_metadata(operands: Operands, _: Context) -> bytes:
     return wire.tlv(ofp.OFPIT_WRITE_METADATA, bytes(4) + data)
 
 
-_MAX_LEN = values.unsigned(16, values.reserved("OFPCML_", "MAX", "NO_BUFFER"))
+_MAX_LEN = values.unsigned(16, reserved.named("OFPCML_", "MAX", "NO_BUFFER"))
 HOST = Kind(_host, {"type": "string", "examples": ["10.1.1.1"]})
 
 ACTIONS = {
     "OUTPUT": Form(
-        {"port": values.PORT, "max_len": _MAX_LEN},
+        {"port": reserved.PORT, "max_len": _MAX_LEN},
         lambda operands, _: wire.output(operands["port"], operands["max_len"]),
         {"max_len": ofp.OFPCML_MAX},
     ),
     "NORMAL": Form({}, lambda *_: wire.output(ofp.OFPP_NORMAL)),
-    "GROUP": _single(ofp.OFPAT_GROUP, "group_id", values.GROUP, 4),
-    "SET_QUEUE": _single(ofp.OFPAT_SET_QUEUE, "queue_id", values.QUEUE, 4),
+    "GROUP": _single(ofp.OFPAT_GROUP, "group_id", reserved.GROUP, 4),
+    "SET_QUEUE": _single(ofp.OFPAT_SET_QUEUE, "queue_id", reserved.QUEUE, 4),
     "COPY_TTL_OUT": _bare(ofp.OFPAT_COPY_TTL_OUT),
     "COPY_TTL_IN": _bare(ofp.OFPAT_COPY_TTL_IN),
     "SET_MPLS_TTL": _single(ofp.OFPAT_SET_MPLS_TTL, "mpls_ttl", values.U8, 1),
@@ -145,7 +145,7 @@ ACTIONS = {
 }
 # In the order in which the switch runs and reports them. Actions are applied after METER.
 INSTRUCTIONS = {
-    "METER": _single(ofp.OFPIT_METER, "meter_id", values.METER, 4),
+    "METER": _single(ofp.OFPIT_METER, "meter_id", reserved.METER, 4),
     "CLEAR_ACTIONS": _bare(ofp.OFPIT_CLEAR_ACTIONS),
     "WRITE_ACTIONS": Form(
         {"actions": Kind(_as_is, {"type": "array", "items": {"type": "object"}})}, _write_actions
@@ -155,7 +155,7 @@ INSTRUCTIONS = {
         _write_metadata,
         {"metadata_mask": 2**64 - 1},
     ),
-    "GOTO_TABLE": _single(ofp.OFPIT_GOTO_TABLE, "table_id", values.TABLE, 1),
+    "GOTO_TABLE": _single(ofp.OFPIT_GOTO_TABLE, "table_id", reserved.TABLE, 1),
 }
 _FORMS = ACTIONS | INSTRUCTIONS
 

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
 from ryu_app.errors import BadInput, show
@@ -38,10 +38,9 @@ def exact_number(text: str) -> int | float:
         raise BadInput(f"the number {text[:40]} is out of range")
     if not nearest.is_integer() or abs(nearest) > 2**63:
         return nearest
-    try:
-        exact = Decimal(text)
-    except InvalidOperation:  # An exponent of 19 digits or more, so the value rounds to zero.
-        return 0
+    if abs(nearest) < 2**53:
+        return int(nearest)
+    exact = Decimal(text)
     if exact == exact.to_integral_value() and int(exact) in INT64:
         return int(exact)
     return int(nearest) if int(nearest) in INT64 else nearest

@@ -8,7 +8,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.errors import BadInput, show, unknown
 from ryu_app.openflow.wire import EVS_BYTES, split_oxms
-from ryu_app.rules import values
+from ryu_app.rules import reserved, values
 from ryu_app.rules.values import Kind
 
 ETH_IPV4, ETH_IPV6, ETH_ARP = 0x0800, 0x86DD, 0x0806
@@ -49,7 +49,7 @@ _ADDRESSES = {
 
 def _field(known: Any) -> Field:
     bits = _NARROW.get(known.name, 8 * known.type.size)
-    kind = values.PORT if known.name == "in_port" else _ADDRESSES.get(known.type)
+    kind = reserved.PORT if known.name == "in_port" else _ADDRESSES.get(known.type)
     experimenter = known.experimenter_id.to_bytes(4) if hasattr(known, "experimenter_id") else b""
     return Field(known.oxm_type, experimenter, known.type.size, bits, kind or values.unsigned(bits))
 

@@ -6,7 +6,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, WithJsonSchema
 
 from ryu_app.errors import BadInput, show, unknown
-from ryu_app.rules import actions, match, values
+from ryu_app.rules import actions, match, reserved, values
 from ryu_app.rules.values import Kind
 
 FLOW_COMMANDS = {
@@ -38,19 +38,19 @@ _METER_FLAGS = Kind(
     {"anyOf": [_METER_FLAG.schema, {"type": "array", "items": _METER_FLAG.schema}]},
 )
 _COMMAND = values.choice("command", {name.upper(): n for name, n in FLOW_COMMANDS.items()})
-_BUFFER = values.unsigned(32, values.reserved("OFP_", "NO_BUFFER"))
+_BUFFER = values.unsigned(32, reserved.named("OFP_", "NO_BUFFER"))
 GROUP_TYPES = _names("OFPGT_", "ALL", "SELECT", "INDIRECT", "FF")
 _GROUP_TYPE = values.choice("type", GROUP_TYPES)
 _BAND_TYPE = values.choice("type", _names("OFPMBT_", "DROP", "DSCP_REMARK", "EXPERIMENTER"))
-_ROLES = values.reserved("OFPCR_ROLE_", "NOCHANGE", "EQUAL", "MASTER", "SLAVE")
+_ROLES = reserved.named("OFPCR_ROLE_", "NOCHANGE", "EQUAL", "MASTER", "SLAVE")
 
 U8 = Annotated[int, _of(values.U8)]
 U16 = Annotated[int, _of(values.U16)]
 U32 = Annotated[int, _of(values.U32)]
 U64 = Annotated[int, _of(values.U64)]
-Port = Annotated[int, _of(values.PORT)]
-GroupId = Annotated[int, _of(values.GROUP)]
-TableId = Annotated[int, _of(values.TABLE)]
+Port = Annotated[int, _of(reserved.PORT)]
+GroupId = Annotated[int, _of(reserved.GROUP)]
+TableId = Annotated[int, _of(reserved.TABLE)]
 Match = Annotated[dict[str, Any], WithJsonSchema(match.schema())]
 Actions = Annotated[list[Any], WithJsonSchema(actions.schema())]
 
@@ -112,7 +112,7 @@ class Band(Body):
 
 class MeterEntry(Body):
     dpid: U64
-    meter_id: Annotated[int, _of(values.METER)] = 0
+    meter_id: Annotated[int, _of(reserved.METER)] = 0
     flags: Annotated[int, _of(_METER_FLAGS)] = 0
     bands: list[Band] = []
 

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import xxhash
-from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.errors import BadInput, show, unknown
 from ryu_app.rules.body import INT64, exact_number
@@ -21,11 +20,6 @@ _INTEGER, _DOUBLE = struct.Struct("!Qq"), struct.Struct("!Qd")
 class Kind(NamedTuple):
     read: Callable[[Any], Any]
     schema: dict[str, Any]
-
-
-def reserved(prefix: str, *names: str) -> dict[str, int]:
-    """Maps names of OpenFlow's reserved numbers, with and without their prefix, to the numbers."""
-    return {start + name: getattr(ofp, prefix + name) for start in ("", prefix) for name in names}
 
 
 def unsigned(bits: int, names: dict[str, int] | None = None, top: int | None = None) -> Kind:
@@ -130,14 +124,6 @@ def payload(data: str, data_type: str) -> bytes:
 
 
 U8, U16, U32, U64 = unsigned(8), unsigned(16), unsigned(32), unsigned(64)
-PORTS = reserved(
-    "OFPP_", "IN_PORT", "TABLE", "NORMAL", "FLOOD", "ALL", "CONTROLLER", "LOCAL", "ANY"
-)
-PORT = unsigned(32, PORTS)
-TABLE = unsigned(8, reserved("OFPTT_", "MAX", "ALL"))
-GROUP = unsigned(32, reserved("OFPG_", "MAX", "ALL", "ANY"))
-METER = unsigned(32, reserved("OFPM_", "MAX", "SLOWPATH", "CONTROLLER", "ALL"))
-QUEUE = unsigned(32, reserved("OFPQ_", "ALL"))
 DATA_TYPE = choice("data type", {"ASCII": "ascii", "BASE64": "base64"})
 TEXT = Kind(_text, {"type": "string"})
 MAC = Kind(_mac, {"type": "string", "examples": ["02:00:00:00:00:01"]})

@@ -8,14 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ryu_app.errors import BadInput
-from ryu_app.queries import syntax
 from ryu_app.queries.compiler import compile_module
 from ryu_app.queries.linker import Program
+from ryu_app.queries.words import decode
 from tests.queries.examples import documented_files
 from tests.queries.rig import HEAD
 
 SELECT = "INSERT INTO out SELECT"
 WINDOW = "FROM TEMP GROUP BY sensor, TUMBLE(1 SECOND)"
+SILENCE = "FROM TEMP GROUP BY sensor, SILENCE(1 SECOND)"
 
 # "^" marks the place.
 MISTAKES = [
@@ -33,6 +34,14 @@ MISTAKES = [
     ('DROP FROM TEMP WHERE sensor LIKE ^"a%"', "put text in single quotes"),
     ("DROP FROM TEMP WHERE sensor = ^7", "put it in single quotes"),
     ("DROP FROM TEMP WHERE celsius IN (1, ^'2')", "remove the quotes"),
+    ("DROP FROM TEMP WHERE sensor IN ('a', ^-2, 'b')", "put it in single quotes"),
+    ("DROP FROM TEMP WHERE celsius IN (1, 2, 3 ^4, 5)", 'expected ")" or ","'),
+    ("DROP FROM TEMP WHERE celsius IN (1, ^1e999, 3)", "out of range"),
+    ("DROP FROM TEMP ^/* a; b", "no */"),
+    ("^Queries for the plant", "a comment starts with --"),
+    (f"{SELECT} sensor {SILENCE} EXPECT ('a', (^'b', 'c'), 'd')", "a key has 1 values"),
+    (f"{SELECT} sensor {SILENCE} EXPECT ('a', ^NULL, 'd')", "NULL cannot be expected"),
+    (f"{SELECT} sensor FROM TEMP GROUP BY sensor, TUMBLE(INTERVAL ^'x' DAY)", "whole millis"),
     ("DROP FROM TEMP WHERE ^sensor + 1 > 2", "a number is needed"),
     ("DROP FROM TEMP WHERE ^celsius LIKE '1%'", "text is needed"),
     ("DROP FROM TEMP WHERE celsius = ^NULL", "use IS NULL"),
@@ -92,7 +101,7 @@ def test_mistake(text, fix):
 @pytest.mark.parametrize(
     "condition",
     [
-        "NOT " * 100_000 + "celsius > 1",
+        "NOT " * 20_000 + "celsius > 1",
         "celsius" + " + 1" * 20_000 + " > 1",
         "(" * 25 + "celsius > 1" + ") = TRUE" * 25,
         "(" * 14 + "celsius > 1" + ") NOT BETWEEN 0 AND 1" * 14,
@@ -109,10 +118,23 @@ def test_spelling_does_not_change_a_statement():
     respelled = "/* a\nb */ drop from temp\n\twhere (-4e1 > TEMP.\"celsius\") and SENSOR == 'é';;"
     variants = [text.replace("\n", "\r\n"), text.replace("\n", "\r"), HEAD + respelled]
     variants += ["\ufeff" + text, text.replace(" ", "\xa0")]
-    assert {link(syntax.decode(each.encode())) for each in variants} == {link(text)}
+    assert {link(decode(each.encode())) for each in variants} == {link(text)}
     for encoding in "utf-16", "utf-16-le", "latin-1":
         with pytest.raises(BadInput, match="as UTF-8"):
-            syntax.decode(text.encode(encoding))
+            decode(text.encode(encoding))
+
+
+def test_statements_of_one_shape_keep_their_own_values_and_places():
+    texts = [
+        "DROP FROM TEMP WHERE celsius IN (1, -2, 3) AND sensor = 'a;b' -- c;",
+        "drop from temp where CELSIUS in (+4, 5.5, NULL, 6,\n7) and type = 'it''s'",
+    ]
+    together = compile_module("test", HEAD + "\n;".join(texts)).statements
+    apart = [compile_module("test", HEAD + text).statements[0] for text in texts]
+    assert [each.name for each in together] == [each.name for each in apart]
+    assert apart[0].name != apart[1].name
+    with pytest.raises(BadInput, match='line 7, column 8: unknown column "typo"'):
+        link(HEAD + "\n;".join(texts).replace("type", "typo"))
 
 
 FILES = [re.findall(r"'[^']*'|[\w.]+|\S", re.sub("--.*", "", text)) for text in documented_files()]

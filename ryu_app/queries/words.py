@@ -1,0 +1,76 @@
+"""Cuts the text of queries into statements, and those into words."""
+
+import re
+from array import array
+from bisect import bisect
+from collections.abc import Iterator
+from itertools import accumulate, islice
+
+from ryu_app.errors import BadInput
+from ryu_app.queries.errors import Place, mistake
+
+MAX_FILE = 16 << 20
+MAX_LISTED_WORDS = 4_000_000  # In a statement, with those of its lists.
+
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_QUOTED = r"""'(?:[^'\r\n]++|'')*+'|"(?:[^"\r\n]++|"")++" """
+_BLANK = r"[\s\ufeff]++|--[^\r\n]*+|/\*.*?\*/"
+_OPEN_COMMENT = r"/\*.*"
+_FLAGS = re.VERBOSE | re.DOTALL
+_STATEMENT = re.compile(
+    rf"""(?:{_BLANK}|;++)*+ ((?:[^;'"/-]++|{_QUOTED}|{_BLANK}|{_OPEN_COMMENT}|[^;])*+;?)""", _FLAGS
+)
+_WORD = re.compile(
+    rf"([^\W\d]\w*+|{NUMBER}|{_QUOTED}|[<>=!]=|<>|{_OPEN_COMMENT}|.) ((?:{_BLANK})*+)", _FLAGS
+)
+
+
+def decode(data: bytes) -> str:
+    """Returns the text of a file of queries, with its lines ending in LF."""
+    if len(data) > MAX_FILE:
+        raise BadInput(f"a file of queries has at most {MAX_FILE >> 20} MiB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
+    if "\0" in text:
+        raise BadInput("the file has zero bytes, as UTF-16 does; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Passage:
+    """The text of one statement, from its first word to any semicolon, and where it starts."""
+
+    __slots__ = "_ends", "start", "text"
+
+    def __init__(self, text: str, start: Place) -> None:
+        self.text, self.start = text, start
+        self._ends: array[int] | None = None
+
+    def place(self, offset: int) -> Place:
+        if self._ends is None:
+            self._ends = array("I", (each.end() for each in re.finditer("\n", self.text)))
+        line, column = self.start
+        if n_lines := bisect(self._ends, offset):
+            return Place(line + n_lines, offset - self._ends[n_lines - 1] + 1)
+        return Place(line, column + offset)
+
+    def words(self) -> tuple[list[str], "array[int]"]:
+        """Returns the words, and their offsets. A character that starts no word is one."""
+        pieces = _WORD.split(self.text, MAX_LISTED_WORDS)
+        if pieces[-1]:
+            cause = f"a statement has at most {MAX_LISTED_WORDS:,} words and signs, with its lists"
+            raise mistake(self.start, cause)
+        return pieces[1::3], array("I", islice(accumulate(map(len, pieces)), 0, None, 3))
+
+
+def passages(text: str) -> Iterator[Passage]:
+    line, line_start, counted = 1, 0, 0
+    for found in _STATEMENT.finditer(text):
+        if found[1]:
+            start = found.start(1)
+            line += text.count("\n", counted, start)
+            line_start = text.rfind("\n", counted, start) + 1 or line_start
+            counted = start
+            yield Passage(found[1], Place(line, start - line_start + 1))
