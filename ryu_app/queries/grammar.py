@@ -22,8 +22,8 @@ _UNITS = [*MILLISECONDS, "EVENT"]
 _TERMINALS = {"a": "NAME", "q": "QUOTED", "s": "STRING", "0": "NUMBER", "u": "UNIT"}
 _TERMINALS |= {"t": "TRUE", "f": "FALSE", "n": "NULL", "i": "IN", "e": "EXPECT", "?": "?"}
 _LITERAL = r"(?:[stfn]|[-+]?0)"
-_KEY = rf"(?:{_LITERAL}|\((?:{_LITERAL},)*+{_LITERAL}\))"
-LIST = re.compile(rf"(?<=i\()(?:{_LITERAL},)++|(?<=e\()(?:{_KEY},)++")
+_KEY = rf"(?:{_LITERAL}|\((?>{_LITERAL},)*+{_LITERAL}\))"
+LIST = re.compile(rf"(?<=i\()(?>{_LITERAL},)++|(?<=e\()(?>{_KEY},)++")
 """In a shape: the items of a list but for the last. The grammar need not see them."""
 
 _RESERVED = {"SELECT", "FROM", "WHERE", "AND", "OR", "CONSUME", "HAVING", "QUALIFY"}

@@ -12,16 +12,17 @@ from ryu_app.queries.errors import Place, mistake
 MAX_FILE = 16 << 20
 MAX_LISTED_WORDS = 4_000_000  # In a statement, with those of its lists.
 
-NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+# A group that is repeated possessively has to be atomic too, or Python 3.11.2 keeps a failed turn.
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _QUOTED = r"""'(?:[^'\r\n]++|'')*+'|"(?:[^"\r\n]++|"")++" """
 _BLANK = r"[\s\ufeff]++|--[^\r\n]*+|/\*.*?\*/"
 _OPEN_COMMENT = r"/\*.*"
 _FLAGS = re.VERBOSE | re.DOTALL
 _STATEMENT = re.compile(
-    rf"""(?:{_BLANK}|;++)*+ ((?:[^;'"/-]++|{_QUOTED}|{_BLANK}|{_OPEN_COMMENT}|[^;])*+;?)""", _FLAGS
+    rf"""(?>{_BLANK}|;++)*+ ((?>[^;'"/-]++|{_QUOTED}|{_BLANK}|{_OPEN_COMMENT}|[^;])*+;?)""", _FLAGS
 )
 _WORD = re.compile(
-    rf"([^\W\d]\w*+|{NUMBER}|{_QUOTED}|[<>=!]=|<>|{_OPEN_COMMENT}|.) ((?:{_BLANK})*+)", _FLAGS
+    rf"([^\W\d]\w*+|{_NUMBER}|{_QUOTED}|[<>=!]=|<>|{_OPEN_COMMENT}|.) ((?>{_BLANK})*+)", _FLAGS
 )
 
 
