@@ -6,6 +6,8 @@
 
 #ifdef VP_X86
 #define VP_TARGET __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define VP_WIDTH 32
+#define VP_SHIFT(X, N) _mm256_srlv_epi32((__m256i) (X), (__m256i) (N))
 #include "evs-vpatch-x86.h"
 
 VP_INLINE void
@@ -84,8 +86,6 @@ list_passed(struct evs_vpatch_scratch *s, size_t n, int shift, bool paired)
     return list - s->positions;
 }
 
-/* Probes the eight windows at 'p', 'p + 4', ..., whose words are at 'indexes'.
- * Returns a bit for each. */
 VP_INLINE uint32_t
 probe(const uint32_t *words, const uint32_t *indexes, const uint8_t *p)
 {
@@ -103,45 +103,8 @@ VP_INLINE size_t
 filter_long(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
             const uint8_t *block, size_t n, size_t stride)
 {
-    const __m256i gram_mask = _mm256_set1_epi32((int) vp->gram_mask);
-    const __m256i factor = _mm256_set1_epi32((int) VP_HASH_FACTOR);
-    const __m256i shift = _mm256_set1_epi32((int) vp->word_shift);
-    const uint32_t *words = vp->words;
-    uint8_t *passed = s->passed;
-
-    for (size_t done = 0; done < n; done += VP_RUN) {
-        const uint8_t *start = block + done;
-        const uint8_t *end = block + (n - done < VP_RUN ? n : done + VP_RUN);
-        _Alignas(32) uint32_t indexes[VP_RUN / 2];
-        uint32_t *index = indexes;
-
-        prefetch_run(s);
-        for (const uint8_t *p = start; p < end; p += 32) {
-            for (size_t phase = 0; phase < 4; phase += stride, index += 8) {
-                __m256i grams = load(p + phase) & gram_mask;
-
-                store(index, _mm256_srlv_epi32(
-                                 _mm256_mullo_epi32(grams, factor), shift));
-            }
-        }
-
-        index = indexes;
-        for (const uint8_t *p = start; p < end; p += 32) {
-#pragma GCC unroll 2
-            for (size_t phase = 0; phase < 4; phase += stride, index += 8) {
-                *passed++ = probe(words, index, p + phase);
-            }
-        }
-    }
-    return list_passed(s, passed - s->passed, 2, stride == 2);
-}
-
-VP_INLINE size_t
-vp_filter_long(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
-               const uint8_t *block, size_t n)
-{
-    return vp->stride == 2 ? filter_long(vp, s, block, n, 2)
-                           : filter_long(vp, s, block, n, 4);
+    return list_passed(s, probe_block(vp, s, block, n, stride), 2,
+                       stride == 2);
 }
 
 /* Returns the groups that allow each of the 32 bytes at 'p'. */

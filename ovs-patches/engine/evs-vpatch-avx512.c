@@ -7,6 +7,8 @@
 #ifdef VP_X86
 #define VP_TARGET \
     __attribute__((target("avx512bw,avx512vbmi,avx512vbmi2,bmi,bmi2,popcnt")))
+#define VP_WIDTH 64
+#define VP_SHIFT(X, N) _mm512_srlv_epi32((__m512i) (X), (__m512i) (N))
 #include "evs-vpatch-x86.h"
 
 VP_INLINE __m512i
@@ -82,9 +84,7 @@ count_to_31(void)
                             4, 3, 2, 1, 0);
 }
 
-/* Probes the 16 windows at 'p', 'p + 4', ..., whose words are at 'indexes'.
- * Returns a bit for each. */
-VP_INLINE uint16_t
+VP_INLINE uint32_t
 probe(const uint32_t *words, const uint32_t *indexes, const uint8_t *p)
 {
     const __m512i bit = _mm512_set1_epi64((long long) 0x8040201008040201);
@@ -100,57 +100,16 @@ VP_INLINE size_t
 filter_long(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
             const uint8_t *block, size_t n, size_t stride)
 {
-    const __m512i gram_mask = _mm512_set1_epi32((int) vp->gram_mask);
-    const __m512i factor = _mm512_set1_epi32((int) VP_HASH_FACTOR);
-    const __m512i shift = _mm512_set1_epi32((int) vp->word_shift);
-    const uint32_t *words = vp->words;
-    uint8_t *passed = s->passed;
+    size_t n_bytes = probe_block(vp, s, block, n, stride);
 
-    for (size_t done = 0; done < n; done += VP_RUN) {
-        const uint8_t *start = block + done;
-        const uint8_t *end = block + (n - done < VP_RUN ? n : done + VP_RUN);
-        _Alignas(64) uint32_t indexes[VP_RUN / 2];
-        uint32_t *index = indexes;
-
-        prefetch_run(s);
-        for (const uint8_t *p = start; p < end; p += 64) {
-            for (size_t phase = 0; phase < 4; phase += stride, index += 16) {
-                __m512i grams = load64(p + phase) & gram_mask;
-
-                _mm512_store_si512(
-                    index, _mm512_srlv_epi32(_mm512_mullo_epi32(grams, factor),
-                                             shift));
-            }
-        }
-
-        index = indexes;
-        for (const uint8_t *p = start; p < end; p += 64) {
-#pragma GCC unroll 2
-            for (size_t phase = 0; phase < 4; phase += stride, index += 16) {
-                uint16_t bits = probe(words, index, p + phase);
-
-                memcpy(passed, &bits, sizeof bits);
-                passed += sizeof bits;
-            }
-        }
-    }
-    memset(passed, 0, 2); /* Perhaps half a word. */
+    memset(s->passed + n_bytes, 0, 2); /* Perhaps half a word. */
 
     __m512i offsets = _mm512_slli_epi16(count_to_31(), 2);
     if (stride == 2) {
         offsets = _mm512_mask_sub_epi16(offsets, 0xffff0000, offsets,
                                         _mm512_set1_epi16(62));
     }
-    return list_passed(s, (passed - s->passed + 2) / 4, offsets,
-                       32 * (int) stride);
-}
-
-VP_INLINE size_t
-vp_filter_long(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
-               const uint8_t *block, size_t n)
-{
-    return vp->stride == 2 ? filter_long(vp, s, block, n, 2)
-                           : filter_long(vp, s, block, n, 4);
+    return list_passed(s, (n_bytes + 2) / 4, offsets, 32 * (int) stride);
 }
 
 VP_INLINE size_t

@@ -6,9 +6,9 @@
 
 #include "evs-vpatch-chains.h"
 
-#define FEW                                                         \
-    64 /* The short filter stays selective with this many patterns. \
-        */
+/* The short filter stays selective with this many patterns. */
+#define FEW 64
+
 #define COUNT_BITS 18
 #define N_GROUPS 8
 #define LAST_RESORT 1000 /* Outweighs any rarity. */

@@ -3,7 +3,9 @@
 #ifndef EVS_VPATCH_X86_H
 #define EVS_VPATCH_X86_H 1
 
-/* What the AVX2 and AVX-512 variants share.  Define VP_TARGET first. */
+/* What the AVX2 and AVX-512 variants share.  First define VP_TARGET,
+ * VP_WIDTH as the bytes in a vector, and VP_SHIFT as its shift to the right by
+ * a count for each word: for ">>", GCC picks a slower instruction. */
 
 #include <immintrin.h>
 
@@ -61,6 +63,71 @@ prefetch_run(struct evs_vpatch_scratch *s)
         }
         n += len;
     }
+}
+
+/* Each variant defines these two. */
+
+/* Probes the VP_WIDTH / 4 windows at 'p', 'p + 4', ..., whose words are at
+ * 'indexes'.  Returns a bit for each. */
+VP_INLINE uint32_t probe(const uint32_t *words, const uint32_t *indexes,
+                         const uint8_t *p);
+
+/* vp_filter_long() for a constant 'stride'. */
+VP_INLINE size_t filter_long(const struct evs_vpatch *,
+                             struct evs_vpatch_scratch *, const uint8_t *block,
+                             size_t n, size_t stride);
+
+/* Probes every 'stride'th window of the 'n' bytes at 'block', with the results
+ * in the scratch's 'passed'.  Returns how many bytes those take. */
+VP_INLINE size_t
+probe_block(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
+            const uint8_t *block, size_t n, size_t stride)
+{
+    typedef uint32_t vector __attribute__((vector_size(VP_WIDTH)));
+    const vector gram_mask = (vector){0} + vp->gram_mask;
+    const vector shift = (vector){0} + vp->word_shift;
+    const uint32_t *words = vp->words;
+    uint8_t *passed = s->passed;
+
+    for (size_t done = 0; done < n; done += VP_RUN) {
+        const uint8_t *start = block + done;
+        const uint8_t *end = block + (n - done < VP_RUN ? n : done + VP_RUN);
+        _Alignas(VP_WIDTH) uint32_t indexes[VP_RUN / 2];
+        uint32_t *index = indexes;
+
+        prefetch_run(s);
+        for (const uint8_t *p = start; p < end; p += VP_WIDTH) {
+            for (size_t phase = 0; phase < 4; phase += stride) {
+                vector grams;
+
+                memcpy(&grams, p + phase, sizeof grams);
+                *(vector *) (void *) index = (vector) VP_SHIFT(
+                    (grams & gram_mask) * VP_HASH_FACTOR, shift);
+                index += VP_WIDTH / 4;
+            }
+        }
+
+        index = indexes;
+        for (const uint8_t *p = start; p < end; p += VP_WIDTH) {
+#pragma GCC unroll 2
+            for (size_t phase = 0; phase < 4; phase += stride) {
+                uint32_t bits = probe(words, index, p + phase);
+
+                memcpy(passed, &bits, VP_WIDTH / 32);
+                passed += VP_WIDTH / 32;
+                index += VP_WIDTH / 4;
+            }
+        }
+    }
+    return passed - s->passed;
+}
+
+VP_INLINE size_t
+vp_filter_long(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
+               const uint8_t *block, size_t n)
+{
+    return vp->stride == 2 ? filter_long(vp, s, block, n, 2)
+                           : filter_long(vp, s, block, n, 4);
 }
 
 #endif /* evs-vpatch-x86.h */
