@@ -339,6 +339,46 @@ judge_streams(const struct batch *b, struct evs_tcp_table *table,
     }
 }
 
+/* Finds the hits in the first 'n' 'texts'.  The other arguments are those of
+ * judge_streams(). */
+static void
+judge_texts(struct batch *b, struct evs_tcp_table *table,
+            const struct evs_text texts[], size_t n,
+            const struct evs_tcp_handle handles[], uint32_t tracked,
+            uint32_t late)
+{
+    struct evs_sigset_scratch *s = b->scratch;
+
+    s->n_found = 0;
+    evs_vpatch_scan(b->set->matcher, s->matcher, texts, n, note_matches, b);
+    if (b->set->n_singles) {
+        find_singles(b, texts, n);
+    }
+    judge_packets(b);
+    if (tracked) {
+        judge_streams(b, table, handles, tracked, late);
+    }
+    for (size_t i = 0; i < s->n_found; i++) {
+        s->holders[s->found[i]] = 0;
+    }
+}
+
+/* Returns true if 'segment' may start afresh the stream of one of the
+ * 'tracked' 'packets', whose notes would then be gone. */
+static bool
+may_restart(const struct evs_packet *segment,
+            const struct evs_packet packets[], uint32_t tracked)
+{
+    if (EVS_UNLIKELY(segment->l4[13] & EVS_TCP_SYN)) {
+        for (; tracked; tracked &= tracked - 1) {
+            if (!memcmp(packets[__builtin_ctz(tracked)].l4, segment->l4, 4)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 /* Finds the signatures of 'set' that hit each of the 'n' 'packets', at most
  * EVS_SIGSET_BATCH, which are in order of arrival.
  *
@@ -374,7 +414,14 @@ evs_sigset_match(const struct evs_sigset *set, struct evs_sigset_scratch *s,
         b.tcp |= (uint32_t) tcp << i;
         if (!tcp || !set->any_tcp) {
             continue;
-        } else if (!packet->payload_len) {
+        } else if (may_restart(packet, packets, tracked)) {
+            judge_texts(&b, table, texts, i, handles, tracked, late);
+            tracked = late = 0;
+            for (size_t j = 0; j < i; j++) {
+                texts[j].len = 0;
+            }
+        }
+        if (!packet->payload_len) {
             evs_tcp_control(table, owner, packet);
             continue;
         }
@@ -387,19 +434,7 @@ evs_sigset_match(const struct evs_sigset *set, struct evs_sigset_scratch *s,
         late |= (uint32_t) (event == EVS_TCP_REORDERED) << i;
     }
 
-    s->n_found = 0;
-    evs_vpatch_scan(set->matcher, s->matcher, texts, n, note_matches, &b);
-    if (set->n_singles) {
-        find_singles(&b, texts, n);
-    }
-    judge_packets(&b);
-    if (tracked) {
-        judge_streams(&b, table, handles, tracked, late);
-    }
-
-    for (size_t i = 0; i < s->n_found; i++) {
-        s->holders[s->found[i]] = 0;
-    }
+    judge_texts(&b, table, texts, n, handles, tracked, late);
     for (size_t i = 0; i < result->n_hits; i++) {
         s->hit_index[s->hits[i].signature] = 0;
     }
