@@ -106,6 +106,34 @@ evs_operand_format(const struct evs_spec *spec, FILE *out)
     evs_number_format(evs_number_decode(spec->args), out);
 }
 
+/* 'text' must be shorter than EVS_MAX_ARGS. */
+void
+evs_text_operand_set(struct evs_spec *spec, const char *text)
+{
+    size_t n = strlen(text);
+
+    memcpy(spec->args, text, n + 1);
+    spec->len = n / 8 * 8 + 8;
+}
+
+bool
+evs_text_operand_check(const struct evs_spec *spec)
+{
+    const struct evs_operator *op = evs_operator_by_code(spec->code);
+    struct evs_spec parsed = {.code = spec->code};
+
+    return memchr(spec->args, 0, spec->len)
+           && !op->parse((const char *) spec->args, &parsed)
+           && evs_spec_equal(spec, &parsed);
+}
+
+void
+evs_text_operand_format(const struct evs_spec *spec, FILE *out)
+{
+    fprintf(out, "%s:%s", evs_operator_by_code(spec->code)->name,
+            (const char *) spec->args);
+}
+
 static enum evs_verdict
 judge_batch_of_one(struct evs_gate *gate, struct evs_packet *packet)
 {
@@ -181,16 +209,12 @@ void
 evs_gate_report(struct evs_gate *gate, size_t limit, FILE *out)
 {
     const struct evs_operator *op = gate->op;
-    char text[5 * EVS_MAX_ARGS] = "";
     uint64_t n[EVS_SLOT_COUNTERS];
 
-    FILE *stream = fmemopen(text, sizeof text, "w");
-    if (stream) {
-        op->format(gate->spec, stream);
-        fclose(stream);
-    }
     fputs("\"gate\":", out);
-    evs_json_put_string(out, text, strlen(text));
+    FILE *string = evs_json_open_string(out);
+    op->format(gate->spec, string);
+    fclose(string);
 
     evs_slot_read(gate->slot, n);
     fprintf(out,

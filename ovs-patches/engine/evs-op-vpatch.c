@@ -39,32 +39,12 @@ set_name(const struct evs_spec *spec)
 static const char *
 vpatch_parse(const char *text, struct evs_spec *spec)
 {
-    size_t n = strlen(text);
-
     if (!evs_object_name_is_valid(text)) {
         return "a pattern set's name has 1 to 63 letters, digits, '_', '-' "
                "or '.'";
     }
-    memcpy(spec->args, text, n + 1);
-    spec->len = n / 8 * 8 + 8;
+    evs_text_operand_set(spec, text);
     return NULL;
-}
-
-static bool
-vpatch_check(const struct evs_spec *spec)
-{
-    struct evs_spec parsed = {.code = spec->code};
-
-    return memchr(spec->args, 0, spec->len)
-           && !vpatch_parse(set_name(spec), &parsed)
-           && evs_spec_equal(spec, &parsed);
-}
-
-static void
-vpatch_format(const struct evs_spec *spec, FILE *out)
-{
-    fprintf(out, "%s:%s", evs_operator_by_code(spec->code)->name,
-            set_name(spec));
 }
 
 static const char *
@@ -141,8 +121,8 @@ vpatch_report(struct evs_gate *up, size_t limit EVS_UNUSED, FILE *out)
         .flags = EVS_OP_ORDERED | EVS_OP_HEADERS | (FLAGS), \
         .size = sizeof(struct vpatch_gate),                 \
         .parse = vpatch_parse,                              \
-        .check = vpatch_check,                              \
-        .format = vpatch_format,                            \
+        .check = evs_text_operand_check,                    \
+        .format = evs_text_operand_format,                  \
         .admit = vpatch_admit,                              \
         .init = vpatch_init,                                \
         .destroy = vpatch_destroy,                          \

@@ -35,4 +35,9 @@ const char *evs_operand_parse(const char *text, struct evs_spec *);
 bool evs_operand_check(const struct evs_spec *);
 void evs_operand_format(const struct evs_spec *, FILE *);
 
+/* For one whose argument is a text, followed by 1 to 8 zeros. */
+void evs_text_operand_set(struct evs_spec *, const char *text);
+bool evs_text_operand_check(const struct evs_spec *);
+void evs_text_operand_format(const struct evs_spec *, FILE *);
+
 #endif /* evs-operators.h */

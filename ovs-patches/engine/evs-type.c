@@ -137,12 +137,8 @@ evs_type_format(const struct evs_type *type, FILE *out)
 void
 evs_type_put_json(const struct evs_type *type, FILE *out)
 {
-    char text[4 * sizeof type->bytes + 1] = "";
-    FILE *stream = fmemopen(text, sizeof text, "w");
+    FILE *string = evs_json_open_string(out);
 
-    if (stream) {
-        evs_type_format(type, stream);
-        fclose(stream);
-    }
-    evs_json_put_string(out, text, strlen(text));
+    evs_type_format(type, string);
+    fclose(string);
 }

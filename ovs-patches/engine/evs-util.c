@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 
+#define _GNU_SOURCE 1
 #include "evs-util.h"
 
 #include <stdlib.h>
@@ -22,26 +23,29 @@ static void __attribute__((constructor)) evs_hash_init(void)
     }
 }
 
+static _Noreturn void
+out_of_memory(void)
+{
+    fputs("virtual memory exhausted\n", stderr);
+    abort();
+}
+
 void *
 evs_xzalloc(size_t size)
 {
     void *p;
 
     if (posix_memalign(&p, CACHE_LINE, size ? size : 1)) {
-        fputs("virtual memory exhausted\n", stderr);
-        abort();
+        out_of_memory();
     }
     return memset(p, 0, size);
 }
 
-void
-evs_json_put_string(FILE *out, const void *s, size_t n)
+static ssize_t
+put_escaped(void *out, const char *s, size_t n)
 {
-    const uint8_t *bytes = s;
-
-    putc('"', out);
     for (size_t i = 0; i < n; i++) {
-        uint8_t c = bytes[i];
+        uint8_t c = s[i];
 
         if (c == '"' || c == '\\') {
             fprintf(out, "\\%c", c);
@@ -51,7 +55,34 @@ evs_json_put_string(FILE *out, const void *s, size_t n)
             putc(c, out);
         }
     }
-    putc('"', out);
+    return n;
+}
+
+static int
+put_quote(void *out)
+{
+    return putc('"', out) == EOF ? EOF : 0;
+}
+
+void
+evs_json_put_string(FILE *out, const void *s, size_t n)
+{
+    put_quote(out);
+    put_escaped(out, s, n);
+    put_quote(out);
+}
+
+FILE *
+evs_json_open_string(FILE *out)
+{
+    cookie_io_functions_t io = {.write = put_escaped, .close = put_quote};
+    FILE *string = fopencookie(out, "w", io);
+
+    if (!string) {
+        out_of_memory();
+    }
+    put_quote(out);
+    return string;
 }
 
 void

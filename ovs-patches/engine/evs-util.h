@@ -28,6 +28,9 @@ void *evs_xzalloc(size_t size);
  * written as the code point of the same value. */
 void evs_json_put_string(FILE *, const void *s, size_t n);
 
+/* The same, for what is written to the new stream until fclose(). */
+FILE *evs_json_open_string(FILE *);
+
 EVS_INLINE uint64_t
 evs_get_le64(const void *p)
 {

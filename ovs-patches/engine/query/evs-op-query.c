@@ -29,25 +29,8 @@ query_parse(const char *text, struct evs_spec *spec)
     if (!n || n > MAX_NAME || text[n]) {
         return "it needs the address of a source";
     }
-    memcpy(spec->args, text, n + 1);
-    spec->len = n / 8 * 8 + 8;
+    evs_text_operand_set(spec, text);
     return NULL;
-}
-
-static bool
-query_check(const struct evs_spec *spec)
-{
-    struct evs_spec parsed = {.code = spec->code};
-
-    return memchr(spec->args, 0, spec->len)
-           && !query_parse((const char *) spec->args, &parsed)
-           && evs_spec_equal(spec, &parsed);
-}
-
-static void
-query_format(const struct evs_spec *spec, FILE *out)
-{
-    fprintf(out, "query:%s", (const char *) spec->args);
 }
 
 static void
@@ -99,8 +82,8 @@ const struct evs_operator evs_op_query = {
     .flags = EVS_OP_ORDERED | EVS_OP_HEADERS | EVS_OP_DETOUR,
     .size = sizeof(struct query_gate),
     .parse = query_parse,
-    .check = query_check,
-    .format = query_format,
+    .check = evs_text_operand_check,
+    .format = evs_text_operand_format,
     .init = query_init,
     .destroy = query_destroy,
     .process = query_process,
