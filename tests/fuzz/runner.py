@@ -1,10 +1,14 @@
 """Builds and runs the libFuzzer targets in this folder, under ASan and UBSan.
 
-A target is NAME.c, linked with the engine. Its first inputs are the files in seeds/NAME/."""
+A target is NAME.c, linked with the engine. Its first inputs are the files in seeds/NAME/, and
+what seeds() yields in NAME.py, if there is one."""
 
+import importlib
 import re
 import subprocess
 from pathlib import Path
+
+import xxhash
 
 from evs_tools import process
 from evs_tools.cc import compile_c
@@ -12,19 +16,25 @@ from evs_tools.errors import EvsError
 
 FOLDER = Path(__file__).parent
 TARGETS = sorted(path.stem for path in FOLDER.glob("*.c"))
+FLAGS = ("-O1", "-fsanitize=fuzzer", "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION")
+
+
+def _module(target):
+    has_one = (FOLDER / f"{target}.py").exists()
+    return importlib.import_module(f"{__package__}.{target}") if has_one else None
 
 
 def build(target):
-    flags = ["-O1", "-fsanitize=fuzzer"]
-    return compile_c(
-        target, [FOLDER / f"{target}.c"], sanitize=True, compiler="clang", cflags=flags
-    )
+    sources = [FOLDER / f"{target}.c"]
+    return compile_c(target, sources, sanitize=True, compiler="clang", cflags=FLAGS)
 
 
 def fuzz(target, corpus, *flags):
     """Returns how many inputs were run. What is worth keeping goes in `corpus`, as does an input
     that fails; then this raises an error with the sanitizer's report."""
     corpus.mkdir(parents=True, exist_ok=True)
+    for seed in module.seeds() if (module := _module(target)) else ():
+        (corpus / f"seed-{xxhash.xxh64_hexdigest(seed)}").write_bytes(seed)
     seeds = FOLDER / "seeds" / target
     command = [build(target), f"-artifact_prefix={corpus}/", "-timeout=60", *flags, corpus]
     command += [seeds] if seeds.exists() else []

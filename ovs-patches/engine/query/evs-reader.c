@@ -5,7 +5,12 @@
 #include <stdlib.h>
 #include "../evs-clock.h"
 
+/* AddressSanitizer sees no overflow that stays within a block. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define POOL_BLOCK 0
+#else
 #define POOL_BLOCK 65536
+#endif
 
 /* An image cannot make the switch allocate more than this. */
 #define MAX_POOL (UINT64_C(512) << 20)
