@@ -62,10 +62,12 @@ def csv_line(line, delimiter):
 
 
 _NAME = r"(?:\\[, =]|[^, =\n])++"
+# Where InfluxDB's reading runs into an equals sign, a pair of backslashes may end the value.
+_TAG = rf",({_NAME})=({_NAME}(?!=)|(?={_NAME}=)(?>(?:\\.|[^\\, =\n])*?\\\\(?=[, ])))"
 _VALUE = rf'"(?:[^"\\]|\\.)*+"|-?[0-9]+i|[0-9]+u|-?{DECIMAL}|[tT]rue|TRUE|[fF]alse|FALSE|[tTfF]'
 _FIELD = rf"({_NAME})=({_VALUE})(?=[, \t\r]|\Z)"
 _POINT = re.compile(
-    rf"(?!#)(?P<type>(?:\\[, ]|[^, \n])++)(?P<tags>(?:,{_NAME}={_NAME})*) [ \t\r]*+"
+    rf"(?!#)(?P<type>(?:\\[, ]|[^, \n])++)(?P<tags>(?:{_TAG})*) [ \t\r]*+"
     rf"(?P<fields>{_FIELD}(?:,{_FIELD})*)(?: [ \t\r]*(?P<time>-?[0-9]+))?",
     re.DOTALL,
 )
@@ -79,9 +81,10 @@ def influx_line(line):
     """The grammar of InfluxDB's line protocol reference, as a regular expression."""
     if not (point := _POINT.fullmatch(line.strip(BLANKS))):
         return []
-    event = {
-        _unescape(k): _unescape(v) for k, v in re.findall(f",({_NAME})=({_NAME})", point["tags"])
-    }
+    event, at = {}, point.start("tags")
+    while at < point.end("tags"):
+        tag = re.compile(_TAG).match(point.string, at)
+        event[_unescape(tag[1])], at = _unescape(tag[2]), tag.end()
     for key, value in re.findall(f",{_FIELD}", "," + point["fields"], re.DOTALL):
         if value[0] == '"':
             value = _unescape(value[1:-1], '"\\')

@@ -8,6 +8,7 @@ from datadog import DogStatsd
 from hypothesis import given
 from hypothesis import strategies as st
 from influxdb import InfluxDBClient
+from influxdb.line_protocol import make_lines
 from statsd import StatsClient
 
 from evs_tools import process
@@ -139,6 +140,20 @@ def test_influxdb_holds_exactly_what_is_selected(net, database, put):
     expected = [(t, h, u) for t, h, u in rows if u > 50 and h != "web"]
     found = settled(lambda: database.points("cpu"), lambda found: len(found) >= len(expected))
     assert [(p["time"], p["host"], p["usage"]) for p in found] == expected
+
+
+def test_a_tag_that_ends_in_a_backslash_is_judged(net, database, put):
+    """InfluxDB refuses the line, and with it the datagram."""
+    put(f"""CREATE SOURCE disk (path TEXT, free INT) FORMAT INFLUX AT '{INFLUX}';
+        DROP FROM disk WHERE path LIKE 'C:%' AND free = 1""")
+    points = [
+        {"measurement": "disk", "tags": {"path": path}, "fields": {"free": 1}}
+        for path in ("C:\\", "/")
+    ]
+    assert "unable to parse" in database.request("write", make_lines({"points": points[:1]})).text
+    with influx(net) as client:
+        client.write_points(points)
+    assert [point["path"] for point in settled(lambda: database.points("disk"), bool)] == ["/"]
 
 
 def test_coalescing_loses_no_point(net, database, put):

@@ -134,7 +134,8 @@ def influx_lines(draw):
         strings,
         st.sampled_from(["t", "F", "true", "False", "TRUE", "tRUE"]),
     )
-    tags = [f",{name(keys)}={name(texts.filter(bool))}" for _ in range(draw(st.integers(0, 3)))]
+    paths = texts.filter(bool) | st.sampled_from(["C:\\\\", "\\\\a b\\\\"])
+    tags = [f",{name(keys)}={name(paths)}" for _ in range(draw(st.integers(0, 3)))]
     fields = [f"{name(keys)}={draw(values)}" for _ in range(draw(st.integers(1, 3)))]
     time = draw(st.sampled_from(["", " 1700000000123456789", "  -5", " 9223372036854775807"]))
     measurement = draw(st.sampled_from(["cpu", "a=b", "é\\ x\\,y", "m" * 70]))

@@ -6,7 +6,8 @@
  *
  * Where the specification leaves room, this reads as InfluxDB 1 does, since
  * only that version listens on UDP.  Outside a string, a byte is escaped if
- * the one before it is a backslash, even if that follows another.
+ * the one before it is a backslash, even if that follows another; but see
+ * cut_tag_value().
  *
  * An event's members are its tags, its fields, and its timestamp as "time". */
 
@@ -62,6 +63,24 @@ pull_name(struct evs_scan *s, struct evs_marks *marks, const uint8_t *p,
         *name = unescape(s, p, end, ", =");
     } else {
         *name = evs_span(p, end);
+    }
+    return end;
+}
+
+/* The specification lets a backslash escape another, and clients end a tag's
+ * value with such a pair.  InfluxDB then reads on to the next '=', at 'end',
+ * and refuses the line.  Ends the 'value' at 'start' after the first pair that
+ * has a separator behind it, and returns that separator, or else 'end'. */
+static const uint8_t *
+cut_tag_value(struct evs_scan *s, const uint8_t *start, const uint8_t *end,
+              struct evs_string *value)
+{
+    for (const uint8_t *p = start; p + 2 < end; p += 1 + (*p == '\\')) {
+        if (p[0] == '\\' && p[1] == '\\' && (p[2] == ',' || p[2] == ' ')) {
+            s->text -= value->len;
+            *value = unescape(s, start, p + 2, ", =");
+            return p + 2;
+        }
     }
     return end;
 }
@@ -175,9 +194,14 @@ parse_line(struct evs_scan *s, const uint8_t *line, const uint8_t *p,
         if (EVS_UNLIKELY(*p != '=' || !key.len)) {
             return evs_scan_fail(s, p);
         }
-        p = pull_name(s, &marks, p + 1, false, &value);
+
+        const uint8_t *start = p + 1;
+        p = pull_name(s, &marks, start, false, &value);
         if (EVS_UNLIKELY(!value.len)) {
             return evs_scan_fail(s, p);
+        } else if (EVS_UNLIKELY(*p == '=')) {
+            p = cut_tag_value(s, start, p, &value);
+            marks = evs_marks_at(p + 1);
         }
         evs_scan_add_member(s, key, value);
     }
