@@ -31,6 +31,10 @@ def _aggregate(name: str, operand: Argument, result: Type | None = None) -> Func
     return Function(name, "column", [operand], result=result, aggregate=True)
 
 
+def _weighted(name: str) -> Function:
+    return Function(name, "column, weight", ["number", "number"], result=Type.FLOAT, aggregate=True)
+
+
 def _deviation(variance: str) -> Function:
     root = _aggregate(variance, "number", Type.FLOAT)
     return root._replace(finish=lambda value: terms.operate(Op.SQRT, Type.FLOAT, value))
@@ -84,6 +88,8 @@ FUNCTIONS = {
     "count": _aggregate("count", "any", Type.INT),
     "sum": _aggregate("sum", "number"),
     "avg": _aggregate("avg", "number", Type.FLOAT),
+    "weighted_count": _weighted("weighted_count"),
+    "weighted_avg": _weighted("weighted_avg"),
     "min": _aggregate("min", "any"),
     "max": _aggregate("max", "any"),
     "first": _aggregate("first", "any"),

@@ -100,7 +100,8 @@ class Events(Scope):
         function, kinds = FUNCTIONS[name], FUNCTIONS[name].arguments
         starred = node.parts[1] and not given
         if name == "count" and starred:
-            return Call(COUNT_ALL, (), ())
+            name, counted = self.source.format.rewrite(name, [], self.source.columns)
+            return Call(FUNCTIONS[name] if counted else COUNT_ALL, tuple(counted), ())
         usage = f"write {name}({function.usage})"
         if starred or not len(kinds) - len(function.defaults) <= len(given) <= len(kinds):
             raise mistake(node.at, f"these are not the arguments of {name}(); {usage}")

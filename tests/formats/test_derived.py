@@ -78,6 +78,17 @@ def test_counters_make_up_for_sampling(rig):
         assert aggregate(rig, text, *lines) == ("a:9|ms", ["a:21|c", "a:5|c|#k:v", "b:6|c"])
 
 
+def test_counts_and_means_make_up_for_sampling(rig):
+    lines = "t:10|ms", "t:40|ms|@0.25", "t:+1|g|@0.5"
+    for selected, expected in [
+        ("count(*) AS n, count(value) AS valued", "t.n:7|c\nt.valued:5|c"),
+        ("count(rate) AS value", "t:3|c"),
+        ("avg(value) AS a, sum(value) / count(value) AS b", "t.a:34|g\nt.b:34|g"),
+    ]:
+        text = f"INSERT INTO out SELECT type, {selected} FROM s GROUP BY type, TUMBLE(1 SECOND)"
+        assert aggregate(rig, text, *lines)[1] == expected.split()
+
+
 GAUGES = """INSERT INTO out SELECT type, last(value) AS value, sum(delta) AS delta FROM s
     WHERE kind = 'g' GROUP BY type, TUMBLE(1 SECOND) CONSUME"""
 

@@ -121,9 +121,8 @@ def formats():
             CREATE STREAM out FORMAT {format.split()[0]} AT '{stream}:2'
               WITH (coalesce = 10 MILLISECONDS, max_size = 200);"""
         filters = "DROP FROM s WHERE value = 1; INSERT INTO out SELECT * FROM s WHERE value > 2"
-        totals = """INSERT INTO out SELECT tag, sum(value) AS value, avg(value) AS mean
-            FROM s GROUP BY tag, TUMBLE(1 SECOND)"""
-        totals = totals.replace("sum(", "max(") if format == "STATSD" else totals
+        totals = """INSERT INTO out SELECT tag, sum(value) / count(*) AS value, avg(value) AS mean
+            FROM s GROUP BY tag, HOP(2 SECONDS, 1 SECOND)"""
         for text in (filters, totals):
             yield script(
                 put(head + text),

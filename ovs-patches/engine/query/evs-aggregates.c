@@ -119,6 +119,69 @@ avg_result(const void *state, const struct evs_call *call EVS_UNUSED,
 SUM(sum);
 SUM(avg);
 
+/* weighted_count(x, weight) and weighted_avg(x, weight), where a row stands
+ * for 'weight' of them. */
+
+struct weighted {
+    struct sum products, weights;
+};
+
+static void
+weighted_add(void *state, const struct evs_call *call EVS_UNUSED,
+             const union evs_value *x, const union evs_value *weight,
+             const struct evs_run *run EVS_UNUSED)
+{
+    struct weighted *w = state;
+
+    if (!evs_number_is_absent(weight->number)) {
+        sum_take(&w->products, x->number.hi * weight->number.hi, 0, 1);
+        sum_take(&w->weights, weight->number.hi, 0, 1);
+    }
+}
+
+static void
+weighted_merge(void *state, const void *other_, const struct evs_call *call)
+{
+    const struct weighted *other = other_;
+    struct weighted *w = state;
+
+    sum_merge(&w->products, &other->products, call);
+    sum_merge(&w->weights, &other->weights, call);
+}
+
+static union evs_value
+weighted_count_result(const void *state,
+                      const struct evs_call *call EVS_UNUSED,
+                      struct evs_run *run EVS_UNUSED)
+{
+    const struct weighted *w = state;
+
+    return evs_finite(w->weights.total + w->weights.error);
+}
+
+static union evs_value
+weighted_avg_result(const void *state, const struct evs_call *call EVS_UNUSED,
+                    struct evs_run *run EVS_UNUSED)
+{
+    const struct weighted *w = state;
+
+    return evs_finite((w->products.total + w->products.error)
+                      / (w->weights.total + w->weights.error));
+}
+
+#define WEIGHTED(NAME)                                \
+    const struct evs_function evs_function_##NAME = { \
+        .name = #NAME,                                \
+        .n_operands = 2,                              \
+        .size = sizeof(struct weighted),              \
+        .add = weighted_add,                          \
+        .result = NAME##_result,                      \
+        .merge = weighted_merge,                      \
+    }
+
+WEIGHTED(weighted_count);
+WEIGHTED(weighted_avg);
+
 /* Variances, by Welford's method. */
 
 struct moments {

@@ -11,6 +11,7 @@ from ryu_app.queries.settings import choice
 from ryu_app.queries.terms import Value
 
 KINDS = ("c", "g", "ms", "h", "d", "s")
+_ADDITIVE = ("sum", "count", "row_number", "weighted_count")
 
 _FIELDS = [
     Field(128, "value", Type.FLOAT),
@@ -26,7 +27,11 @@ _SCALED = terms.column(Field(134, "", Type.FLOAT), Type.FLOAT)
 def _rewrite(
     name: str, operands: list[Value], columns: Mapping[str, Value]
 ) -> tuple[str, list[Value]]:
-    """A sum makes up for sampling, and a gauge's last value follows its changes."""
+    """Sums, counts and means make up for sampling, and a gauge's last value follows its changes."""
+    one = terms.literal(1.0)
+    if name in ("count", "avg") and operands in ([], [columns["value"]]):
+        weight = terms.operate(terms.Op.DIVIDE, Type.FLOAT, one, columns["rate"])
+        return f"weighted_{name}", [*(operands or [one]), weight]
     if operands == [columns["value"]] and name == "sum":
         return name, [_SCALED]
     if operands == [columns["value"]] and name == "last":
@@ -37,7 +42,7 @@ def _rewrite(
 def _kind_of(value: Output) -> str:
     if value.value.type is Type.TEXT:
         return "s"
-    return "c" if value.function in ("sum", "count", "row_number") else "g"
+    return "c" if value.function in _ADDITIVE else "g"
 
 
 def _arrange(stream: str, settings: Settings, outputs: Sequence[Output]) -> Sequence[Output]:
@@ -75,8 +80,8 @@ def _arrange(stream: str, settings: Settings, outputs: Sequence[Output]) -> Sequ
             raise mistake(
                 each.at, f"a gauge that only had changes, such as +1, would be lost; {fix}"
             )
-        if each.function == "sum" and not rate.value.untyped:
-            raise mistake(rate.at, "a sum has made up for the sample rate already; remove rate")
+        if each.function in ("sum", "weighted_count") and not rate.value.untyped:
+            raise mistake(rate.at, "sums and counts make up for sampling already; remove rate")
 
     return [
         *(name, kind, rate, tags, delta),
