@@ -11,10 +11,11 @@ from evs_tools.build import build
 from evs_tools.errors import EvsError
 from evs_tools.outcome import account
 from evs_tools.progress import console, working
+from evs_tools.switch import has_afxdp
 from evs_tools.testbeds.base import DPID, EVENT_PORT
 from evs_tools.testbeds.controller import controller
 from evs_tools.testbeds.hosts import BROKER, SINK
-from evs_tools.testbeds.namespaces import NamespaceTestbed, has_afxdp
+from evs_tools.testbeds.namespaces import NamespaceTestbed
 
 
 def built_in_rows() -> list[str]:

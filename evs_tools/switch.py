@@ -1,14 +1,16 @@
 """A private Open vSwitch, which shares nothing with any other on the machine."""
 
+import re
+import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from evs_tools import process
-from evs_tools.build import Build
+from evs_tools import paths, process
+from evs_tools.build import Build, Variant
 from evs_tools.errors import EvsError
 from evs_tools.netns import Namespace
 from evs_tools.process import Arg
@@ -22,13 +24,29 @@ DPDK_NO_HUGEPAGES = {
     "dpdk-extra": "--no-huge --legacy-mem -m 2048 --no-pci --no-shconf --no-telemetry",
 }
 
+# For ovs-vswitchd alone, since Open vSwitch's tools do not free their memory before they exit.
+_SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=1",
+    "TSAN_OPTIONS": f"suppressions='{paths.PACKAGE}/stock-races.txt'",
+}
+
+
+def has_afxdp() -> bool:
+    """Returns whether the kernel lets us open AF_XDP sockets."""
+    try:
+        socket.socket(44, socket.SOCK_RAW).close()  # Python has no name for it.
+    except OSError:
+        return False
+    return True
+
 
 class Switch:
     """Runs ovsdb-server and ovs-vswitchd for the length of a `with` block.
 
     Their sockets, database and logs are in `rundir`. ovs-vswitchd runs in `netns` if one is
     given, with the extra arguments `args` and the extra environment `env`. It never touches the
-    kernel's datapath. Leaving the block raises an error if it has crashed."""
+    kernel's datapath. Leaving the block raises an error if it has crashed, or if a sanitizer has
+    found a leak or a race."""
 
     def __init__(
         self,
@@ -52,11 +70,12 @@ class Switch:
             directories = ("OVS_RUNDIR", "OVS_LOGDIR", "OVS_DBDIR", "OVS_SYSCONFDIR")
             self.env = self.build.environ() | dict.fromkeys(directories, str(self.rundir))
             self.env["RUNTIME_DIRECTORY"] = str(self.rundir)  # DPDK's.
-            self.env |= {"ASAN_OPTIONS": "detect_leaks=0", **self._env}
+            self.env |= {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "report_bugs=0"}
+            self.env |= self._env
 
-            database, socket = self.rundir / "conf.db", self.rundir / "db.sock"
+            database, remote = self.rundir / "conf.db", self.rundir / "db.sock"
             self.tool("ovsdb-tool", "create", database, self.build.schema)
-            server = self._daemon("ovsdb-server", [], database, f"--remote=punix:{socket}")
+            server = self._daemon("ovsdb-server", [], database, f"--remote=punix:{remote}")
             stack.callback(process.stop, server)
             self._await_control_socket("ovsdb-server", server)
             settings = [f'other_config:{k}="{v}"' for k, v in self._other_config.items()]
@@ -65,6 +84,7 @@ class Switch:
 
             stack.callback(self.stop)
             self.start()
+            stack.callback(self._check_sanitizers)
             self._stack = stack.pop_all()
         return self
 
@@ -91,6 +111,20 @@ class Switch:
         process.stop(vswitchd)
         if crashed:
             raise self._died("ovs-vswitchd", crashed)
+
+    @property
+    def is_instrumented(self) -> bool:
+        return self.build.prefix.name.startswith((Variant.SANITIZED, Variant.THREADS))
+
+    def _check_sanitizers(self) -> None:
+        """They set the exit status only if ovs-vswitchd exits, which on a signal it does not."""
+        if self.is_instrumented and self._is_running():
+            with suppress(EvsError):  # It may be on its way out already.
+                self.appctl("exit", "--cleanup")
+            process.wait_for(lambda: not self._is_running(), "ovs-vswitchd to exit", 120)
+
+    def _is_running(self) -> bool:
+        return bool(self._vswitchd and self._vswitchd.poll() is None)
 
     def restart(self, kill: bool = False) -> None:
         """Restarts ovs-vswitchd. Bridges and ports come back; flows do not."""
@@ -139,8 +173,11 @@ class Switch:
 
     def _daemon(self, name: str, prefix: Sequence[str], *args: Arg) -> subprocess.Popen[bytes]:
         argv = [self.build.program(name), "--pidfile", "-vsyslog:off", "-vconsole:info", *args]
+        env = (
+            self.env | _SANITIZER_OPTIONS | dict(self._env) if name == "ovs-vswitchd" else self.env
+        )
         with self._log_file(name).open("a") as log:
-            return process.spawn(*prefix, *argv, env=self.env, stdout=log, stderr=log)
+            return process.spawn(*prefix, *argv, env=env, stdout=log, stderr=log)
 
     def _await_control_socket(self, name: str, daemon: subprocess.Popen[bytes]) -> None:
         control = self.rundir / f"{name}.{daemon.pid}.ctl"
@@ -149,5 +186,7 @@ class Switch:
             raise self._died(name, daemon.returncode)
 
     def _died(self, name: str, status: int) -> EvsError:
-        tail = self.log(name).splitlines()[-60:]
+        log = self.log(name)
+        report = re.search(r"^.*(: \w+Sanitizer|runtime error):", log, re.MULTILINE)
+        tail = log[report.start() :].splitlines() if report else log.splitlines()[-60:]
         return EvsError("\n".join([f"{name} died with status {status}. Its log ends:", *tail]))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from evs_tools import process
 from evs_tools.errors import EvsError
 from evs_tools.operate.daemons import OURS, SwitchDaemons
-from evs_tools.testbeds.namespaces import has_afxdp
+from evs_tools.switch import has_afxdp
 
 _AFXDP_MTU = 1746  # What fits in the switch's 2 KiB frames.
 PORT_TYPES = {"afxdp": "afxdp", "afpacket": "system"}

@@ -1,6 +1,5 @@
 """Hosts in network namespaces, joined by veth pairs to a switch in a fourth."""
 
-import socket
 from abc import abstractmethod
 from contextlib import ExitStack
 
@@ -21,7 +20,6 @@ _PORTS = {
     "afxdp": ("AF_XDP", ["type=afxdp", "options:xdp-mode=generic"]),
     "afpacket": ("AF_PACKET", []),
 }
-_AF_XDP = 44
 
 # A command that keeps a namespace's new interfaces from sending IPv6 solicitations, which would
 # blur the counters.
@@ -29,15 +27,6 @@ QUIET_IPV6 = (
     *("sh", "-c", 'test ! -e "$0" || echo 1 > "$0"'),
     "/proc/sys/net/ipv6/conf/default/addr_gen_mode",
 )
-
-
-def has_afxdp() -> bool:
-    """Returns whether the kernel lets us open AF_XDP sockets."""
-    try:
-        socket.socket(_AF_XDP, socket.SOCK_RAW).close()
-    except OSError:
-        return False
-    return True
 
 
 class _Wiring(Testbed):

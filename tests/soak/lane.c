@@ -1,0 +1,424 @@
+/* lane: keeps one port of the switch busy with events, and checks what becomes
+ * of each.  It runs until SIGTERM.
+ *
+ *     lane BOARD NUMBER DEPTH {interface NAME | memif REGION}
+ *
+ * Up to DEPTH bursts are under way, so the switch always has work and no queue
+ * overflows.  A burst ends with a marker, which the switch always returns.  A
+ * marker can overtake the events of its own batch, but not those of the burst
+ * before: what has not come back by then was filtered. */
+
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <err.h>
+#include <inttypes.h>
+#include <netinet/if_ether.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "link.h"
+#include "verdicts.h"
+
+#define MAX_DEPTH 64
+#define MAX_PER_DATAGRAM 4
+#define N_RECORDS (MAX_DEPTH * LINK_BATCH * MAX_PER_DATAGRAM)
+#define MARKER_PORT (FIRST_PORT - 1)
+#define ID_DIGITS 10
+#define PATIENCE 60 /* Seconds without a marker. */
+#define MAX_COMPLAINTS 20
+
+#define LOAD(P) __atomic_load_n(P, __ATOMIC_SEQ_CST)
+
+struct __attribute__((packed)) frame {
+    struct ethhdr eth;
+    struct iphdr ip;
+    struct udphdr udp;
+    char payload[LINK_FRAME - 42];
+};
+
+struct record {
+    struct event event;
+    struct fate fate;
+    size_t length;
+    char text[80];
+};
+
+struct burst {
+    uint64_t end; /* The ID after its last event's. */
+    int64_t acknowledged[MAX_SUBJECTS];
+};
+
+static struct board *board;
+static int lane;
+static struct link port;
+static struct tally tallies[MAX_SUBJECTS];
+static volatile sig_atomic_t stopping;
+
+static struct record records[N_RECORDS];
+static uint64_t first_id, next_id; /* Those between are under way. */
+
+static struct burst bursts[MAX_DEPTH];
+static uint64_t n_sent, n_marked, n_checked; /* Bursts. */
+
+static uint64_t
+draw(void)
+{
+    static uint64_t state;
+    uint64_t z = (state += 0x9e3779b97f4a7c15) + lane;
+
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+/* Counts a wrong verdict, and returns whether to describe it. */
+static bool
+complain(size_t subject)
+{
+    return tallies[subject].wrong++ < MAX_COMPLAINTS;
+}
+
+static uint16_t
+checksum(uint64_t sum, const void *data, size_t n)
+{
+    const char *p = data;
+    uint32_t word;
+
+    for (; n >= sizeof word; n -= sizeof word, p += sizeof word) {
+        memcpy(&word, p, sizeof word);
+        sum += word;
+    }
+    for (word = 0; n--;) {
+        ((char *) &word)[n] = p[n];
+    }
+    for (sum += word; sum >> 16;) {
+        sum = (sum & 0xffff) + (sum >> 16);
+    }
+    return ~sum;
+}
+
+static uint16_t
+udp_checksum(const struct frame *f)
+{
+    uint64_t pseudo = (uint64_t) f->ip.saddr + f->ip.daddr;
+
+    return checksum(pseudo + htons(IPPROTO_UDP) + f->udp.len, &f->udp,
+                    ntohs(f->udp.len));
+}
+
+/* Sending. */
+
+static char *
+put_number(char *p, uint64_t n)
+{
+    if (n >= 10) {
+        p = put_number(p, n / 10);
+    }
+    *p++ = '0' + n % 10;
+    return p;
+}
+
+static char *
+put_field(char *p, char field, const struct event *e, uint64_t id)
+{
+    switch (field) {
+    case 'k':
+        return put_number(p, e->key);
+    case 'x':
+        return e->x == ABSENT ? p : put_number(p, e->x);
+    case 'y':
+        return put_number(p, e->y);
+    case 'w':
+        return put_number(p, e->word);
+    default:
+        *p++ = 'Z';
+        for (int i = 0; i < ID_DIGITS; i++) {
+            *p++ = 'a' + (id >> 4 * i & 15);
+        }
+        return p;
+    }
+}
+
+/* Makes up the next event, and writes it at 'p'.  Returns its end. */
+static char *
+put_event(char *p, size_t index)
+{
+    const struct subject *subject = &board->subjects[index];
+    struct record *r = &records[next_id % N_RECORDS];
+    uint64_t bits = draw();
+    char *end = r->text;
+
+    /* Lanes share each gate and each table, but no key. */
+    r->event = (struct event){
+        .subject = index,
+        .key = (bits & 0xff) % (N_KEYS / MAX_LANES) * MAX_LANES + lane,
+        .word = (bits >> 8 & 0xff) % 63,
+        .x = (bits >> 16 & 0xffff) % 1000 + subject->rising * (next_id / 64),
+        .y = (bits >> 32 & 0xffff) % 1000,
+    };
+    if (subject->sparse && !(bits >> 58)) {
+        r->event.x = ABSENT;
+    }
+    r->fate = (struct fate){0};
+    for (const char *t = subject->template; *t; t++) {
+        if (*t == '%') {
+            end = put_field(end, *++t, &r->event, next_id);
+        } else {
+            *end++ = *t;
+        }
+    }
+    next_id++;
+    r->length = end - r->text;
+    return mempcpy(p, r->text, r->length);
+}
+
+static struct iovec
+seal(struct frame *f, uint16_t udp_port, const char *end)
+{
+    size_t n = end - (char *) &f->udp;
+
+    f->eth = (struct ethhdr){
+        {2, 0, 0, 0, 0, 3}, {2, 0, 0, 0, 1, lane}, htons(ETH_P_IP)};
+    f->ip = (struct iphdr){
+        .version = 4,
+        .ihl = 5,
+        .tot_len = htons(sizeof f->ip + n),
+        .ttl = 64,
+        .protocol = IPPROTO_UDP,
+        .saddr = htonl(0x0a010110 + lane),
+        .daddr = htonl(0x0a010103),
+    };
+    f->ip.check = checksum(0, &f->ip, sizeof f->ip);
+    f->udp = (struct udphdr){.source = htons(40000 + draw() % 4),
+                             .dest = htons(udp_port),
+                             .len = htons(n)};
+    f->udp.check = udp_checksum(f);
+    return (struct iovec){f, end - (char *) f};
+}
+
+static struct iovec
+make_datagram(struct frame *f)
+{
+    static size_t index;
+    uint64_t bits = draw();
+
+    if (bits & 1) {
+        index = (uint32_t) (bits >> 1) % (uint32_t) board->n_subjects;
+    }
+
+    uint8_t n = (uint8_t) (bits >> 56) % board->subjects[index].per_datagram;
+    char *p = put_event(f->payload, index);
+    while (n--) {
+        *p++ = '\n';
+        p = put_event(p, index);
+    }
+    tallies[index].datagrams_in++;
+    return seal(f, FIRST_PORT + index, p);
+}
+
+static struct iovec
+make_marker(struct frame *f, uint64_t number)
+{
+    return seal(f, MARKER_PORT, mempcpy(f->payload, &number, sizeof number));
+}
+
+static void
+send_burst(bool with_events)
+{
+    static struct frame buffers[LINK_BATCH];
+    struct burst *burst = &bursts[n_sent++ % MAX_DEPTH];
+    struct iovec frames[LINK_BATCH];
+
+    for (size_t i = 0; i < LINK_BATCH - 1; i++) {
+        frames[i] = with_events ? make_datagram(&buffers[i])
+                                : make_marker(&buffers[i], 0);
+    }
+    frames[LINK_BATCH - 1] = make_marker(&buffers[LINK_BATCH - 1], n_sent);
+    burst->end = next_id;
+    for (size_t i = 0; i < board->n_subjects; i++) {
+        burst->acknowledged[i] = LOAD(&board->subjects[i].acknowledged);
+    }
+    port.send(frames);
+}
+
+/* Receiving. */
+
+/* Returns the event under way whose ID is in the 'n' bytes at 'line'. */
+static struct record *
+find_record(const char *line, size_t n)
+{
+    const char *z = memchr(line, 'Z', n);
+    uint64_t id = 0;
+
+    if (!z || line + n - z <= ID_DIGITS) {
+        return NULL;
+    }
+    for (int i = 0; i < ID_DIGITS; i++) {
+        id |= (uint64_t) (z[1 + i] - 'a') << 4 * i;
+    }
+    return id >= first_id && id < next_id ? &records[id % N_RECORDS] : NULL;
+}
+
+/* Notes a line of a datagram, and returns false if it should not exist.  A
+ * derived event is its ID, a comma and a number. */
+static bool
+take_line(const char *line, size_t n, size_t subject, uint8_t stamp)
+{
+    struct record *r = find_record(line, n);
+
+    if (!r || r->event.subject != subject
+        || (r->fate.copies && r->fate.stamp != stamp)) {
+        return false;
+    }
+    r->fate.stamp = stamp;
+    if (*line == 'Z') {
+        r->fate.derived++;
+        for (size_t i = ID_DIGITS + 2; i < n; i++) {
+            r->fate.value = r->fate.value * 10 + line[i] - '0';
+        }
+        return true;
+    }
+    r->fate.copies++;
+    return n == r->length && !memcmp(line, r->text, n);
+}
+
+static void
+take_frame(const struct frame *f, size_t size)
+{
+    if (f->eth.h_proto != htons(ETH_P_IP)) {
+        return;
+    } else if (ntohs(f->udp.dest) == MARKER_PORT) {
+        uint64_t number;
+
+        memcpy(&number, f->payload, sizeof number);
+        n_marked = number ? number : n_marked;
+        return;
+    }
+
+    size_t subject =
+        (uint16_t) (ntohs(f->udp.dest) - FIRST_PORT) % MAX_SUBJECTS;
+    const char *end = (const char *) f + size;
+    bool sound = size == sizeof f->eth + ntohs(f->ip.tot_len)
+                 && end == (const char *) &f->udp + ntohs(f->udp.len)
+                 && !checksum(0, &f->ip, sizeof f->ip)
+                 && (!f->udp.check || !udp_checksum(f));
+
+    tallies[subject].datagrams_out++;
+    for (const char *p = f->payload, *next; sound && p < end; p = next + 1) {
+        next = memchr(p, '\n', end - p);
+        next = next ? next : end;
+        sound = take_line(p, next - p, subject, f->ip.tos >> 2);
+    }
+    if (!sound && complain(subject)) {
+        printf("port %u: a damaged, late or unknown datagram: %.*s\n",
+               ntohs(f->udp.dest), (int) (end - f->payload), f->payload);
+    }
+}
+
+static void
+check_burst(const struct burst *burst)
+{
+    int64_t requested[MAX_SUBJECTS];
+
+    for (size_t i = 0; i < board->n_subjects; i++) {
+        requested[i] = LOAD(&board->subjects[i].requested);
+    }
+    for (; first_id < burst->end; first_id++) {
+        const struct record *r = &records[first_id % N_RECORDS];
+        size_t i = r->event.subject;
+        int64_t oldest = burst->acknowledged[i], newest = requested[i];
+        struct tally *tally = &tallies[i];
+
+        tally->events++;
+        tally->delivered += r->fate.copies > 0;
+        tally->stamped += r->fate.stamp > 0;
+        tally->in_doubt += oldest != newest;
+        tally->settled = oldest == newest ? oldest : tally->settled;
+        tally->sum += r->event.x;
+        tally->zeros += !r->event.x;
+        if (!verdict_is_right(&board->subjects[i], oldest, newest, &r->event,
+                              &r->fate)
+            && complain(i)) {
+            printf("port %zu, versions %" PRId64 " to %" PRId64 ": %.*s gave "
+                   "%d copies with DSCP %d, and %d derived with %" PRId64 "\n",
+                   FIRST_PORT + i, oldest, newest, (int) r->length, r->text,
+                   r->fate.copies, r->fate.stamp, r->fate.derived,
+                   r->fate.value);
+        }
+    }
+}
+
+static void
+publish(void)
+{
+    for (size_t i = 0; i < board->n_subjects; i++) {
+        board->subjects[i].tallies[lane] = tallies[i];
+    }
+}
+
+/* Takes what comes back, until at most 'limit' bursts are unchecked. */
+static void
+receive_until(uint64_t limit)
+{
+    time_t deadline = time(NULL) + PATIENCE;
+
+    while (n_sent - n_checked > limit) {
+        struct iovec frames[LINK_BATCH];
+        size_t n = port.receive(frames);
+
+        for (size_t i = 0; i < n; i++) {
+            take_frame(frames[i].iov_base, frames[i].iov_len);
+        }
+        while (n_checked + 1 < n_marked) {
+            check_burst(&bursts[n_checked++ % MAX_DEPTH]);
+        }
+        if (!n) {
+            usleep(20);
+            if (time(NULL) > deadline) {
+                errx(1, "nothing came back for %d seconds", PATIENCE);
+            }
+        }
+    }
+    publish();
+}
+
+static void
+stop(int signal_number)
+{
+    stopping = signal_number;
+}
+
+int
+main(int argc, char *argv[])
+{
+    size_t size;
+
+    if (argc != 6) {
+        errx(1, "usage: lane BOARD NUMBER DEPTH {interface|memif} NAME");
+    }
+    board = link_map(argv[1], &size);
+    lane = atoi(argv[2]);
+
+    int depth = atoi(argv[3]);
+    if (size != sizeof *board || depth < 2 || depth > MAX_DEPTH) {
+        errx(1, "the board's size or the depth is wrong");
+    }
+    port = !strcmp(argv[4], "memif") ? link_open_memif(argv[5])
+                                     : link_open_interface(argv[5]);
+    signal(SIGTERM, stop);
+    setlinebuf(stdout);
+
+    while (!stopping) {
+        send_burst(true);
+        receive_until(depth - 1);
+    }
+    send_burst(false);
+    receive_until(1);
+    return 0;
+}
