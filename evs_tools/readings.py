@@ -3,21 +3,24 @@
 import csv
 import io
 import re
+from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from evs_tools.errors import EvsError
 from evs_tools.model import NUMBER
 
 MAX_BYTES = 64 << 20
+MAX_LINES = 5_000_000
+MAX_NUMBER = 100  # Characters.
 _HEAD = 100  # Rows that decide the delimiter and the header.
 _USUAL = ("temperature", "temp", "value")
 _MISSING = {"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARY = re.compile(r"(grand |sub)?total|sum|average|mean", re.IGNORECASE)
-_NUMERIC = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_NUMERIC = re.compile(r"[-+\u2212]?[.,]*+\d[\d.,]*+([eE][-+]?\d+)?")
 
 # A number with each decimal mark, and perhaps with its thousands marked.
 _FORMS = {
@@ -46,11 +49,15 @@ def read(
     try:
         text = _text(path, encoding)
         delimiter = max(";\t|,", key=lambda d: _regularity(text, d))
-        header, rows = _split_header(list(_rows(text, delimiter)), names)
-        indexes = [_find(header, name) for name in names] or [_obvious(header, rows)]
-        _check_shape(header, rows, max(indexes))
-        return [Column(header[i], _numbers(rows, i, decimal, delimiter)) for i in indexes]
-    except (ValueError, LookupError, csv.Error) as error:
+        rows = _rows(text, delimiter)
+        header, first_rows = _split_header(list(islice(rows, 2 * _HEAD)), names)
+        indexes = [_find(header, name) for name in names] or [_obvious(header, first_rows)]
+        lines, columns = _cells(header, chain(first_rows, rows), indexes)
+        return [
+            Column(header[index], _numbers(cells, lines, decimal, delimiter))
+            for index, cells in zip(indexes, columns, strict=True)
+        ]
+    except (ValueError, LookupError) as error:
         raise EvsError(f"{path}: {error}") from error
 
 
@@ -66,17 +73,24 @@ def _text(path: Path, encoding: str) -> str:
         raise ValueError(f"it is not {encoding.removesuffix('-sig')} text; {advice}") from error
     if "\0" in text:
         raise ValueError(f"it holds zero bytes; {advice}")
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise ValueError(f"it has more than the limit of {MAX_LINES:,} lines")
     return text.rstrip("\x1a")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if any(cells) and not cells[0].startswith("# "):
-            if "\n" in cells[-1] and text.count('"') % 2:
-                raise ValueError("a quotation mark is never closed")
-            yield reader.line_num, cells
+    unpaired = text.count('"') % 2
+    try:
+        for row in reader:
+            cells = [*map(str.strip, row)]
+            if any(cells) and not cells[0].startswith("# "):
+                if unpaired and "\n" in cells[-1]:
+                    raise ValueError("a quotation mark is never closed")
+                yield reader.line_num, cells
+    except csv.Error as error:
+        fix = "; is a quotation mark never closed?" * unpaired
+        raise ValueError(f"line {reader.line_num}: {error}{fix}") from None
 
 
 def _regularity(text: str, delimiter: str) -> int:
@@ -87,7 +101,7 @@ def _regularity(text: str, delimiter: str) -> int:
 
 
 def _split_header(rows: list[Row], names: Sequence[str]) -> tuple[list[str], list[Row]]:
-    """Returns the header and the rows under it, without titles, units or repeats of it."""
+    """Returns the header and the rows under it, without titles or units."""
     if not rows:
         raise ValueError("it is empty")
     wanted = {name.casefold() for name in names or _USUAL if not name.isdigit()}
@@ -110,7 +124,7 @@ def _split_header(rows: list[Row], names: Sequence[str]) -> tuple[list[str], lis
     header, rows = head[start], rows[start + 1 :]
     if len(header) > 1 and rows and not re.search(r"\b\d", " ".join(rows[0][1]), re.ASCII):
         del rows[0]  # Units.
-    return header, [row for row in rows if row[1] != header]
+    return header, rows
 
 
 def _find(header: list[str], name: str) -> int:
@@ -135,48 +149,71 @@ def _listed(header: list[str]) -> str:
     return ", ".join(repr(cell[:40]) for cell in header[:50])
 
 
-def _check_shape(header: list[str], rows: list[Row], last_needed: int) -> None:
-    if not rows:
+def _cells(
+    header: list[str], rows: Iterable[Row], indexes: Sequence[int]
+) -> tuple[Sequence[int], list[list[str]]]:
+    """Returns the line of each row but for repeats of the header, and the columns at `indexes`."""
+    lines, picked = array("I"), list[str]()
+    width, needed, first, last = len(header), max(indexes), None, ""
+    for line, cells in rows:
+        if len(cells) != width and (len(cells) <= needed or any(cells[width:])):
+            raise ValueError(f"line {line} has {len(cells)} cells, but the header {width}")
+        if cells != header:
+            lines.append(line)
+            for index in indexes:
+                picked.append(cells[index])
+            last = cells[0]
+            first = last if first is None else first
+    if not lines:
         raise ValueError("it has no readings")
-    for line, cells in rows:
-        if len(cells) <= last_needed or any(cells[len(header) :]):
-            raise ValueError(f"line {line} has {len(cells)} cells, but the header {len(header)}")
-    line, cells = rows[-1]
-    if _SUMMARY.fullmatch(cells[0].rstrip(":")) and cells[0] != rows[0][1][0]:
-        raise ValueError(f"line {line} looks like a summary ({cells[0]!r}); remove it")
+    if _SUMMARY.fullmatch(last.rstrip(":")) and last != first:
+        raise ValueError(f"line {lines[-1]} looks like a summary ({last!r}); remove it")
+    return lines, [picked[start :: len(indexes)] for start in range(len(indexes))]
 
 
-def _numbers(rows: list[Row], index: int, decimal: str | None, delimiter: str) -> list[str]:
+def _numbers(
+    cells: list[str], lines: Sequence[int], decimal: str | None, delimiter: str
+) -> list[str]:
     """Returns a column as plain decimals. The column as a whole shows its decimal mark."""
-    marks = {decimal} if decimal else set(_FORMS)
-    plain: dict[str, dict[str, str]] = {}  # By cell, then by decimal mark.
-    doubt = None
-    for line, cells in rows:
-        if (cell := cells[index]) in plain:
-            continue
-        plain[cell] = meanings = _meanings(cell)
-        if not marks & meanings.keys():
-            problem = "has another decimal mark than expected" if meanings else "is not a number"
-            raise ValueError(f"line {line}: {cell[:40]!r} {problem}")
-        marks &= meanings.keys()
+
+    def about(cell: str) -> str:
+        return f"line {lines[cells.index(cell)]}: {cell[:40]!r}"
+
+    # For each mark that is still possible, what each cell means.
+    plain: dict[str, dict[str, str]] = {mark: {} for mark in decimal or _FORMS}
+    for cell in dict.fromkeys(cells):
+        for mark in list(plain):
+            if (text := _meaning(cell, mark)) is not None:
+                plain[mark][cell] = text
+            else:
+                del plain[mark]
+        if not plain:
+            raise ValueError(f"{about(cell)} {_problem(cell)}")
+    for cell, text in plain["."].items() if len(plain) > 1 else ():
         # Where commas part the cells, a point is a decimal point.
-        if len(set(meanings.values())) > 1 and ("," in cell or delimiter == ";"):
-            doubt = doubt or f"line {line}: {cell!r} can be read in two ways"
-    if doubt and len(marks) > 1:
-        raise ValueError(f"{doubt}; give the decimal mark with --decimal")
-    mark = "." if "." in marks else ","
-    return [plain[cells[index]][mark] for _, cells in rows]
+        if text != plain[","][cell] and ("," in cell or delimiter == ";"):
+            fix = "give the decimal mark with --decimal"
+            raise ValueError(f"{about(cell)} can be read in two ways; {fix}")
+    return [*map(next(iter(plain.values())).__getitem__, cells)]
 
 
-def _meanings(cell: str) -> dict[str, str]:
-    """Returns `cell` as a plain decimal, for each decimal mark under which it is a number."""
+def _problem(cell: str) -> str:
+    if len(cell) > MAX_NUMBER:
+        return f"is not a number of up to {MAX_NUMBER} characters"
+    if any(_meaning(cell, mark) for mark in _FORMS):
+        return "has another decimal mark than expected"
+    return "is not a number"
+
+
+def _meaning(cell: str, mark: str) -> str | None:
+    """Returns `cell` as a plain decimal, if it is a number under the decimal mark `mark`."""
+    if len(cell) > MAX_NUMBER:
+        return None
+    if mark == "." and NUMBER.fullmatch(cell):
+        return cell
     if cell.casefold() in _MISSING:
-        return dict.fromkeys(_FORMS, "")
-    cell = cell.replace("\u2212", "-")
-    meanings = {}
-    for mark, form in _FORMS.items():
-        if len(cell) <= 100 and form.fullmatch(cell):
-            text = re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", ".")
-            if NUMBER.fullmatch(text):
-                meanings[mark] = text
-    return meanings
+        return ""
+    if not _FORMS[mark].fullmatch(cell := cell.replace("\u2212", "-")):
+        return None
+    text = re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", ".")
+    return text if NUMBER.fullmatch(text) else None
