@@ -1,9 +1,11 @@
 """Compiles C files together with the event engine, through the cache."""
 
+import functools
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from evs_tools import cache, debs, paths, process
@@ -23,6 +25,7 @@ def compile_c(
     static: bool = False,
     sanitize: bool = False,
     engine: bool = True,
+    includes: Sequence[Path] = (),
     cflags: Sequence[str] = (),
     libs: Sequence[str] = (),
     compiler: str = "gcc",
@@ -31,21 +34,23 @@ def compile_c(
 
     It holds `sources` and, unless `engine` is false, the whole engine, whose headers are found
     by their own names. `sanitize` adds ASan and UBSan. `cflags` apply to every file and to the
-    link. The headers of the engine, and those under each source's directory, count as inputs."""
+    link, and `includes` only to `sources`, so that programs share the engine's objects. The headers
+    of the engine, and those under `includes` and each source's directory, count as inputs."""
     engine_files = paths.c_files(paths.ENGINE) if engine else []
-    units = [Path(s).resolve() for s in sources] + [f for f in engine_files if f.suffix == ".c"]
+    units = {Path(source).resolve(): tuple(includes) for source in sources}
+    units |= {file: () for file in engine_files if file.suffix == ".c"}
     command = [compiler, *_CFLAGS, *_WARNINGS, *(SANITIZER_FLAGS if sanitize else ()), *cflags]
     link = [*(["-shared"] if shared else []), *(["-static"] if static else []), *libs, *_LIBS]
 
-    headers = {
-        directory: cache.digest(
-            *(f for f in [*engine_files, *paths.c_files(directory)] if f.suffix == ".h")
-        )
-        for directory in {unit.parent for unit in units}
-    }
+    @functools.cache
+    def headers(*directories: Path) -> str:
+        files = chain(engine_files, *map(paths.c_files, directories))
+        return cache.digest(*(file for file in files if file.suffix == ".h"))
+
     root = paths.cache_dir() / "c"
     objects = {
-        u: root / cache.digest(u, headers[u.parent], *command) / f"{u.stem}.o" for u in units
+        unit: root / cache.digest(unit, headers(unit.parent, *own), *command) / f"{unit.stem}.o"
+        for unit, own in units.items()
     }
     key = cache.digest(name, *(o.parent.name for o in objects.values()), *link)
     target = paths.cached("c", key, name)
@@ -55,9 +60,13 @@ def compile_c(
     debs.require("build/tools")
     process.require(compiler, compiler)
     command += _clang_runtime() if compiler == "clang" else []
-    includes = ["-iquote", str(paths.ENGINE), "-iquote", str(paths.PATCHES)]
+    quoted = ["-iquote", str(paths.ENGINE), "-iquote", str(paths.PATCHES)]
+
+    def make_object(unit: Path) -> None:
+        _make(objects[unit], *command, *quoted, *(f"-I{each}" for each in units[unit]), "-c", unit)
+
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda u: _make(objects[u], *command, *includes, "-c", u), units))
+        list(pool.map(make_object, units))
     _make(target, *command, *objects.values(), *link)
     with cache.locked(root.with_suffix(".lock")):
         cache.prune(root, "*", keep=500)

@@ -1,5 +1,6 @@
 """The evs command. A subcommand's module is imported only when it is used."""
 
+import gc
 import importlib
 import pkgutil
 import signal
@@ -47,3 +48,5 @@ class ModuleGroup(click.Group):
 @click.version_option(package_name="evs")
 def main() -> None:
     """Open vSwitch with event processing inside the switch."""
+    # Large inputs make millions of objects and no cycles, which the collector would walk often.
+    gc.set_threshold(100_000, 50, 100)

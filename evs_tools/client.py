@@ -59,6 +59,8 @@ class Client:
                 return self._http.request(method, path, **options)
         except httpx.TransportError as error:
             raise Unreachable(f"no answer from the controller at {self.url}: {error}") from None
+        except httpx.InvalidURL as error:
+            raise EvsError(f"cannot make the request: {error}") from None
 
     def call(self, method: str, path: str, **options: Any) -> Any:
         """Returns the reply's JSON, or None for an empty reply. Raises Rejected on an error."""

@@ -1,11 +1,11 @@
 """The options of the commands that read pattern-set files."""
 
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
 
+from evs_tools.commands._files import printable, read
 from evs_tools.errors import EvsError
 
 if TYPE_CHECKING:
@@ -44,30 +44,29 @@ def import_options(function: F) -> F:
     return function
 
 
-def import_file(source: str | Path, data: bytes, **options: Any) -> list["Signature"]:
+def read_patterns(file: BinaryIO) -> bytes:
+    from ryu_app.patterns.files import MAX_FILE
+
+    return read(file, MAX_FILE)
+
+
+def import_file(file: BinaryIO, **options: Any) -> list["Signature"]:
     """Returns the signatures in a file, and prints the import's report."""
-    from ryu_app.patterns.files import read_set
+    from evs_tools.scan.imports import import_set
     from ryu_app.patterns.signature import PatternError
 
     try:
-        imported = read_set(data, **options)
+        imported = import_set(read_patterns(file), **options)
     except PatternError as error:
-        raise EvsError(printable(f"{source}: {error}")) from error
-    show_import(source, imported.uncovered, imported.notes)
+        raise EvsError(printable(f"{file.name}: {error}")) from error
+    show_import(file.name, imported.uncovered, imported.notes)
     return imported.signatures
 
 
-def show_import(
-    source: str | Path, uncovered: Iterable[Sequence[Any]], notes: Iterable[str]
-) -> None:
+def show_import(source: str, uncovered: Iterable[Sequence[Any]], notes: Iterable[str]) -> None:
     """Prints an import's report on standard error."""
     for line, sid, reason in uncovered:
         rule = f"sid {sid} is " if sid else ""
         click.echo(printable(f"{source}:{line}: {rule}not covered: {reason}"), err=True)
     for note in notes:
         click.echo(printable(f"{source}: {note}"), err=True)
-
-
-def printable(text: str) -> str:
-    """Escapes what a terminal would act on."""
-    return text if text.isprintable() else repr(text)[1:-1]

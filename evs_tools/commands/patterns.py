@@ -7,7 +7,13 @@ from urllib.parse import quote
 import click
 
 from evs_tools.commands._api import dpid_option, json_option, pick_switch, print_json, with_client
-from evs_tools.commands._pattern_files import import_file, import_options, printable, show_import
+from evs_tools.commands._files import printable
+from evs_tools.commands._pattern_files import (
+    import_file,
+    import_options,
+    read_patterns,
+    show_import,
+)
 
 if TYPE_CHECKING:
     from evs_tools.client import Client
@@ -40,7 +46,8 @@ def load(
 ) -> None:
     """Add or replace the set NAME, from a plain list or from Snort or Suricata rules."""
     query = {**options, "var": [f"{variable}={ports}" for variable, ports in variables.items()]}
-    report = client.call("PUT", _path(client, dpid, name), params=query, content=file.read())
+    data = read_patterns(file)
+    report = client.call("PUT", _path(client, dpid, name), params=query, content=data)
     if as_json:
         print_json(report)
     else:
@@ -109,4 +116,4 @@ def compile_(file: BinaryIO, image: BinaryIO, **options: Any) -> None:
     """Write the IMAGE of a set, for a switch that has no EVS controller."""
     from ryu_app.patterns.signature import encode
 
-    image.write(encode(import_file(file.name, file.read(), **options)))
+    image.write(encode(import_file(file, **options)))

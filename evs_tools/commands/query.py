@@ -8,8 +8,8 @@ from urllib.parse import quote
 import click
 
 from evs_tools.commands._api import dpid_option, json_option, print_json, with_client
-from evs_tools.commands._pattern_files import printable
-from evs_tools.commands._query_files import compile_file, default_name, located
+from evs_tools.commands._files import printable
+from evs_tools.commands._query_files import compile_file, default_name, located, read_queries
 
 if TYPE_CHECKING:
     from evs_tools.client import Client
@@ -71,7 +71,7 @@ def apply(
     ".observed", so that a draft runs beside the live file instead of replacing it."""
     from evs_tools.client import Rejected
 
-    data, name = file.read(), name or default_name(file)[:54] + ".observed" * observe
+    data, name = read_queries(file), name or default_name(file)[:54] + ".observed" * observe
     given = {"observe": observe, "dpid": dpid, "group": group}
     query = {key: value for key, value in given.items() if value is not None}
     try:

@@ -1,9 +1,8 @@
 """evs replay"""
 
-import json
 import sys
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from json.encoder import encode_basestring_ascii as quote
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -18,22 +17,26 @@ if TYPE_CHECKING:
 
 
 def _print(events: Iterable["Event"]) -> None:
-    for stream, payload, source, destination in events:
-        text = payload.decode(errors="surrogateescape")
-        line = {"stream": stream, "payload": text, "from": source, "to": destination}
-        sys.stdout.write(json.dumps(line) + "\n")
+    lines = [
+        f'{{"stream": {"null" if stream is None else quote(stream)}, '
+        f'"payload": {quote(payload.decode("utf-8", "surrogateescape"))}, '
+        f'"from": "{source}", "to": "{destination}"}}\n'
+        for stream, payload, source, destination in events
+    ]
+    sys.stdout.write("".join(lines))
 
 
 def _pattern_sets(module: "Module", given: Iterable[str]) -> dict[str, bytes]:
     from evs_tools.commands._pattern_files import import_file
     from ryu_app.patterns.signature import encode
 
-    files = {name: file for name, _, file in (each.partition("=") for each in given)}
+    files = {name: path for name, _, path in (each.partition("=") for each in given)}
     images = {}
     for name in {name for statement in module.statements for name in statement.pattern_sets}:
         if not files.get(name):
             raise EvsError(f"the rules use the pattern set {name}; add --patterns {name}=FILE")
-        images[name] = encode(import_file(files[name], Path(files[name]).read_bytes()))
+        with open(files[name], "rb") as file:
+            images[name] = encode(import_file(file))
     return images
 
 
@@ -71,29 +74,31 @@ def command(rules: BinaryIO, capture: str, patterns: tuple[str, ...]) -> None:
 
     Prints a JSON line for each event that comes out. Its `stream` is null if it went on its way."""
     from evs_tools.build import Variant, build
-    from evs_tools.replay import Clock, Replay, control
-    from evs_tools.replay.capture import timed_frames
+    from evs_tools.replay import IN, Clock, Replay, control, records
 
     module = compile_file(rules)
     pattern_sets = _pattern_sets(module, patterns)
-    packets = timed_frames(Path(capture))
-    if not (first := next(packets, None)):
+    batches = records.batches(Path(capture), IN)
+    if not (first := next(batches, None)):
         click.echo(f"warning: {capture} has no UDP packets", err=True)
         return
     with Replay(build(Variant.PATCHED)) as replay:
         for name, image in pattern_sets.items():
             control(replay.switch, "object/put", image, kind="patterns", name=name)
-        replay.set_clock(first[0], Clock.START)
+        replay.set_clock(records.RECORD.unpack_from(first)[0], Clock.START)
         replay.load([module])
         damage: list[EvsError] = []
 
-        def readable() -> Iterable[tuple[int, bytes]]:
+        def readable() -> Iterator[bytes]:
             try:
-                yield from chain([first], packets)
+                yield first
+                yield from batches
             except EvsError as error:
                 damage.append(error)
 
-        _print(replay.feed(readable()))
+        sys.setswitchinterval(0.0002)  # Or the switch idles while its feeder waits for a turn.
+        for events in replay.play(readable()):
+            _print(events)
         replay.set_clock(0, Clock.END)
         _print(replay.collect())
         _warn(module, replay.counters())

@@ -13,6 +13,7 @@ from evs_tools.commands._api import (
     print_json,
     with_client,
 )
+from evs_tools.commands._files import read
 from evs_tools.errors import EvsError
 from ryu_app.errors import BadInput
 from ryu_app.rules import body
@@ -56,7 +57,7 @@ def _send(client: "Client", verb: str, files: Sequence[BinaryIO], dpid: int | No
     rules: list[dict[str, Any]] = []
     for file in files:
         try:
-            content = body.parse(file.read())
+            content = body.parse(read(file, body.MAX_BATCH_BODY))
         except BadInput as error:
             raise EvsError(f"{file.name}: {error}") from None
         found = content if isinstance(content, list) else [content]

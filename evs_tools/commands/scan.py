@@ -3,11 +3,12 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from evs_tools.commands._pattern_files import import_file, import_options, printable
+from evs_tools.commands._files import printable
+from evs_tools.commands._pattern_files import import_file, import_options
 from evs_tools.errors import EvsError
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--patterns",
     "files",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=click.File("rb"),
     multiple=True,
     required=True,
     help="A list with one pattern a line, or Snort or Suricata rules. May be repeated.",
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     required=True,
 )
 def command(
-    files: tuple[Path, ...],
+    files: tuple[BinaryIO, ...],
     count: bool,
     summary: bool,
     as_json: bool,
@@ -47,10 +48,15 @@ def command(
     and does not mean that the rule would fire. A capture named - is standard input.
     """
     from evs_tools.scan import scan
+    from ryu_app.patterns.signature import PatternError, check_size
 
     if count and summary:
         raise click.UsageError("--count and --summary exclude each other")
-    signatures = [s for file in files for s in import_file(file, file.read_bytes(), **options)]
+    signatures = [s for file in files for s in import_file(file, **options)]
+    try:
+        check_size(signatures)
+    except PatternError as error:
+        raise EvsError(f"the files are one set, and {error}") from None
 
     on_hit = None if count or summary else _print_json if as_json else _print_hit
     report = scan(signatures, captures, on_hit)

@@ -1,8 +1,10 @@
 """Runs queries on recorded packets, in a real switch that needs no privileges."""
 
 import json
-import struct
+import mmap
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from enum import IntEnum
 from itertools import islice
@@ -11,6 +13,7 @@ from typing import Any, NamedTuple, Self
 from evs_tools import frames
 from evs_tools.build import Build
 from evs_tools.replay.capture import Reassembler
+from evs_tools.replay.records import RECORD
 from evs_tools.switch import DUMMY, Switch
 from ryu_app.queries import flows, linker
 from ryu_app.queries.compiler import Module
@@ -20,7 +23,6 @@ from ryu_app.queries.formats import Format
 BRIDGE = "br0"
 IN, OUT = 1, 2  # OpenFlow ports.
 
-_RECORD = struct.Struct("!QII")
 _CHUNK = 20_000  # Packets in one command.
 _TARGET = b"\x0e\x59\0"  # Starts the MAC address of a stream's consumer; its number follows.
 
@@ -69,12 +71,15 @@ class Replay:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
+            # The port writes each frame by itself, which takes half as long in memory as on disk.
+            self._output = os.memfd_create("out.pcap")
+            stack.callback(os.close, self._output)
+            output = f"/proc/{os.getpid()}/fd/{self._output}"
             switch = stack.enter_context(self.switch)
-            self.output = switch.rundir / "out.pcap"
             settings = "type=dummy", "mtu_request=65535"
             switch.add_bridge(BRIDGE, "fail_mode=secure")
             switch.add_port(BRIDGE, f"p{IN}", IN, *settings)
-            switch.add_port(BRIDGE, f"p{OUT}", OUT, *settings, f"options:tx_pcap={self.output}")
+            switch.add_port(BRIDGE, f"p{OUT}", OUT, *settings, f"options:tx_pcap={output}")
             self._stack = stack.pop_all()
         return self
 
@@ -97,32 +102,56 @@ class Replay:
 
     def set_clock(self, time: int, how: Clock = Clock.ADVANCE) -> None:
         """`time` is in nanoseconds since the epoch. Timers that are due then run."""
-        control(self.switch, "replay", _RECORD.pack(time, how, 0))
+        control(self.switch, "replay", RECORD.pack(time, how, 0))
 
     def feed(self, packets: Iterable[tuple[int, bytes]]) -> Iterator[Event]:
         """Receives frames, each at its time, and yields what comes out."""
-        packets = iter(packets)
-        while chunk := list(islice(packets, _CHUNK)):
-            records = (_RECORD.pack(time, IN, len(frame)) + frame for time, frame in chunk)
-            control(self.switch, "replay", b"".join(records))
-            yield from self.collect()
+        records = (RECORD.pack(time, IN, len(frame)) + frame for time, frame in packets)
+        for events in self.play(iter(lambda: b"".join(islice(records, _CHUNK)), b"")):
+            yield from events
+
+    def play(self, batches: Iterator[bytes]) -> Iterator[list[Event]]:
+        """Yields what comes of each batch of records, while the switch works on the next."""
+
+        def receive() -> bytes | None:
+            if (batch := next(batches, None)) is None:
+                return None
+            control(self.switch, "replay", batch)
+            return self._take()
+
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(receive)
+            while (data := coming.result()) is not None:
+                coming = pool.submit(receive)
+                yield self._events(frames.unpack_records(data, 0))
+
+    def _take(self) -> bytes:
+        """Returns the pcap records that have come out since the last call, and frees them."""
+        start, end = self._offset, os.fstat(self._output).st_size
+        if start >= end:
+            return b""
+        self._offset, page = end, start - start % mmap.PAGESIZE
+        with mmap.mmap(self._output, end - page, offset=page) as pages:
+            data = pages[start - page :]
+            pages.madvise(mmap.MADV_REMOVE, 0, end - page - end % mmap.PAGESIZE)
+        return data
 
     def sent(self) -> list[bytes]:
         """Returns the frames that have come out since the last call."""
-        with self.output.open("rb") as file:
-            file.seek(self._offset)
-            data = file.read()
-        self._offset += len(data)
-        return frames.unpack_records(data, 0)
+        return frames.unpack_records(self._take(), 0)
 
     def collect(self) -> list[Event]:
         """Returns the events that have come out since the last call."""
-        events = []
-        for mac, source, destination, payload in self._reassembler.datagrams(self.sent()):
-            stream, format = self._streams.get(mac) or (None, self._sources.get(destination))
-            for each in format.events(payload) if format else [payload]:
-                events.append(Event(stream, each, source, destination))
-        return events
+        return self._events(self.sent())
+
+    def _events(self, sent: list[bytes]) -> list[Event]:
+        streams, sources, new = self._streams.get, self._sources.get, tuple.__new__
+        return [
+            new(Event, (stream, each, source, destination))
+            for mac, source, destination, payload in self._reassembler.datagrams(sent)
+            for stream, format in [streams(mac) or (None, sources(destination))]
+            for each in (format.events(payload) if format else [payload])
+        ]
 
     def counters(self) -> Any:
         return control(self.switch, "object/show", kind=linker.KIND, name=linker.NAME, limit=2**31)

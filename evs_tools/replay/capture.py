@@ -1,21 +1,17 @@
-"""Reads a capture as timed frames, and frames as UDP datagrams."""
+"""Reads frames as UDP datagrams."""
 
 import socket
 import struct
-import subprocess
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
-from evs_tools import process
-from evs_tools.errors import EvsError
-from evs_tools.scan import compile_reader
-
-_HEAD = struct.Struct("!qQ")
-_MACS = bytes.fromhex("020000000002020000000001")
 _EXTENSIONS = (0, 43, 60)
 _FRAGMENT = 44
+
+# The usual frame is IPv4 with no options. These are its MAC address, its type and version, its IP
+# length, its fragment's place, its protocol, its addresses and ports, and its UDP length.
+_USUAL = struct.Struct("!6s6x3sxH2xHxB2x12sH2x")
 
 
 class Datagram(NamedTuple):
@@ -25,25 +21,14 @@ class Datagram(NamedTuple):
     payload: bytes
 
 
-def timed_frames(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Yields the time in nanoseconds and an Ethernet frame for each packet that is not TCP."""
-    program = compile_reader("records", [Path(__file__).with_name("records.c")])
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with process.running(program, path, stdin=None, **pipes) as child:
-        assert child.stdout and child.stderr
-        while head := child.stdout.read(_HEAD.size):
-            time, size = _HEAD.unpack(head)
-            packet = child.stdout.read(size)
-            yield time, _MACS + (b"\x86\xdd" if packet[0] >> 4 == 6 else b"\x08\x00") + packet
-        if child.wait():
-            raise EvsError(child.stderr.read().decode().removeprefix("records: ").strip())
-
-
-@lru_cache(4096)
-def _address(ip: bytes, port: bytes) -> str:
-    if len(ip) == 4:
-        return f"{socket.inet_ntop(socket.AF_INET, ip)}:{int.from_bytes(port)}"
-    return f"[{socket.inet_ntop(socket.AF_INET6, ip)}]:{int.from_bytes(port)}"
+@lru_cache(65536)
+def _ends(addresses: bytes) -> tuple[str, str]:
+    """Gets two IP addresses and then two ports."""
+    size = len(addresses) // 2 - 2
+    family, form = (socket.AF_INET, "{}:{}") if size == 4 else (socket.AF_INET6, "[{}]:{}")
+    *ips, source, destination = struct.unpack(f"!{size}s{size}sHH", addresses)
+    hosts = [socket.inet_ntop(family, ip) for ip in ips]
+    return form.format(hosts[0], source), form.format(hosts[1], destination)
 
 
 def _open(ip: bytes) -> tuple[bytes, int, bytes, int, bool, bytes]:
@@ -75,15 +60,30 @@ class Reassembler:
                 return body
         return b""
 
+    def _unusual(self, frame: bytes) -> Datagram | None:
+        if frame[12:14] not in (b"\x08\x00", b"\x86\xdd"):
+            return None
+        addresses, protocol, name, offset, more, udp = _open(frame[14:])
+        if protocol == socket.IPPROTO_UDP and (offset or more):
+            self._pieces.setdefault(addresses + name, {})[offset] = udp, more
+            udp = self._join(addresses + name)
+        if protocol != socket.IPPROTO_UDP or not 8 <= (end := int.from_bytes(udp[4:6])) <= len(udp):
+            return None
+        return Datagram(frame[:6], *_ends(addresses + udp[:4]), udp[8:end])
+
     def datagrams(self, frames: Iterable[bytes]) -> Iterator[Datagram]:
+        unpack, new = _USUAL.unpack_from, tuple.__new__
         for frame in frames:
-            if frame[12:14] not in (b"\x08\x00", b"\x86\xdd"):
-                continue
-            addresses, protocol, name, offset, more, udp = _open(frame[14:])
-            if protocol == socket.IPPROTO_UDP and (offset or more):
-                self._pieces.setdefault(addresses + name, {})[offset] = udp, more
-                udp = self._join(addresses + name)
-            if protocol == socket.IPPROTO_UDP and 8 <= int.from_bytes(udp[4:6]) <= len(udp):
-                half = len(addresses) // 2
-                ends = _address(addresses[:half], udp[:2]), _address(addresses[half:], udp[2:4])
-                yield Datagram(frame[:6], *ends, udp[8 : int.from_bytes(udp[4:6])])
+            if (size := len(frame)) >= 42:
+                mac, kind, ip_len, place, protocol, addresses, udp_len = unpack(frame)
+                if (
+                    kind == b"\x08\x00\x45"
+                    and protocol == 17
+                    and not place & 0x3FFF
+                    and 8 <= udp_len == ip_len - 20 <= size - 34
+                ):
+                    source, destination = _ends(addresses)
+                    yield new(Datagram, (mac, source, destination, frame[42 : 34 + udp_len]))
+                    continue
+            if datagram := self._unusual(frame):
+                yield datagram

@@ -6,12 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from evs_tools import debs, process
-from evs_tools.cc import compile_c
+from evs_tools import process, readers
 from evs_tools.errors import EvsError
 from ryu_app.patterns.signature import Signature, encode
-
-_HERE = Path(__file__).parent
 
 
 class Hit(NamedTuple):
@@ -30,22 +27,6 @@ class Report:
     damage: str = ""  # What kept a capture from being read to its end.
 
 
-def compile_reader(
-    name: str, sources: Sequence[Path], *, libs: Sequence[str] = (), sanitize: bool = False
-) -> Path:
-    """Builds a program that reads captures through capture.h."""
-    # Installing libpcap's headers would install D-Bus's too.
-    have_headers = Path("/usr/include/pcap/pcap.h").exists()
-    headers = [] if have_headers else [f"-I{debs.unpacked('libpcap0.8-dev')}/usr/include"]
-    return compile_c(
-        name,
-        [*sources, _HERE / "capture.c"],
-        cflags=["-iquote", str(_HERE), *headers],
-        libs=[*libs, "-l:libpcap.so.0.8"],
-        sanitize=sanitize,
-    )
-
-
 def scan(
     signatures: Sequence[Signature],
     captures: Sequence[Path],
@@ -54,7 +35,7 @@ def scan(
     sanitize: bool = False,
 ) -> Report:
     """Scans each capture as a switch of its own would, calling `on_hit` along the way."""
-    program = compile_reader("scan", [_HERE / "scan.c"], sanitize=sanitize)
+    program = readers.scan(sanitize)
     report = Report()
     with process.scratch_dir() as scratch, (scratch / "errors").open("w+") as errors:
         (scratch / "set").write_bytes(encode(signatures))

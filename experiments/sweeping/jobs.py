@@ -143,7 +143,8 @@ def patterns(meter: Meter) -> None:
 def ids(meter: Meter) -> None:
     file = meter.file("ids.rules", inputs.ids_rules(meter.rng, meter.size))
     capture = meter.file("few.pcap", inputs.native_capture(meter.rng, 100))
-    meter.evs("evs scan, IDS rules", "scan", "--patterns", file, capture)
+    for name in "new IDS rules", "the same rules again":
+        meter.evs(f"evs scan, {name}", "scan", "--patterns", file, capture)
     with _network(meter):
         report = meter.evs("evs patterns load, IDS rules", "patterns", "load", "--json", "i", file)
         meter.expect("signatures", json.loads(report)["signatures"], meter.size)

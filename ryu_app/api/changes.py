@@ -7,7 +7,6 @@ from fastapi import APIRouter, Path, Response
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.api.common import (
-    MAX_BATCH_BODY,
     JsonBody,
     TheController,
     TheSwitch,
@@ -20,7 +19,7 @@ from ryu_app.openflow import wire
 from ryu_app.openflow.connection import BARRIER
 from ryu_app.openflow.wire import Message
 from ryu_app.rules import actions, compiler, requests, values
-from ryu_app.rules.body import parse
+from ryu_app.rules.body import MAX_BATCH_BODY, parse
 
 router = APIRouter(prefix="/stats", tags=["ofctl_rest"])
 

@@ -13,7 +13,6 @@ from ryu_app.state.controller import Controller
 from ryu_app.state.switch import Switch
 
 MAX_BODY = 1 << 20
-MAX_BATCH_BODY = 128 << 20
 
 
 async def _controller(request: Request) -> Controller:

@@ -9,6 +9,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ryu_app.api.common import reply
 from ryu_app.config import is_loopback
 
+MAX_URL = 32_768
+
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str | None) -> None:
@@ -17,6 +19,8 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        if not refusal and len(scope["raw_path"]) + len(scope["query_string"]) > MAX_URL:
+            refusal = reply({"error": f"a path and its query have at most {MAX_URL:,} bytes"}, 414)
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> Response | None:

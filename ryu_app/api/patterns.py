@@ -6,13 +6,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from ryu_app.api.common import TheSwitch, raw_body, reply
 from ryu_app.errors import BadInput, show, unknown
-from ryu_app.patterns.files import Format, read_set
+from ryu_app.patterns.files import MAX_FILE, Format, read_set
 from ryu_app.patterns.signature import MAX_SIGNATURES, PatternError
 from ryu_app.queries import service
 from ryu_app.rules import vpatch
 from ryu_app.state import pattern_sets
-
-MAX_FILE = 128 << 20
 
 router = APIRouter(prefix="/switches/{dpid}/patterns", tags=["pattern sets"])
 

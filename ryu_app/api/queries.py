@@ -8,6 +8,7 @@ from ryu_app.api.common import TheController, path_value, raw_body, reply
 from ryu_app.errors import BadInput, unknown
 from ryu_app.queries import plan, report, service, words
 from ryu_app.rules import values
+from ryu_app.text import utf8
 
 router = APIRouter(prefix="/queries", tags=["queries"])
 
@@ -39,7 +40,7 @@ def put_query(
     if group and dpid is not None:
         raise BadInput("give a switch or a group, not both")
     placement = service.GROUP + group if group else placement
-    query = service.Query(name, words.decode(data), observe, placement)
+    query = service.Query(name, utf8(data), observe, placement)
     if not query.module.sources:
         raise BadInput("the file declares no source; to remove its queries, delete them")
     if dry_run:

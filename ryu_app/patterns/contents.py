@@ -10,9 +10,12 @@ Options = Sequence[tuple[str, str]]
 
 # A signature with no pattern this long would hit almost any stream.
 _TELLING = 8
+# The commonest of the options that say nothing about contents.
+_NO_BEARING = {"msg", "sid", "rev", "flow", "flowbits", "metadata", "reference", "classtype"}
+_NO_BEARING |= {"distance", "within", "pcre", "threshold", "target"}
 
 
-@dataclass
+@dataclass(slots=True)
 class Content:
     text: bytes = b""
     nocase: bool = False
@@ -23,6 +26,17 @@ class Content:
     buffer: buffers.Buffer = buffers.RAW
     sizes: list[str] = field(default_factory=list)  # Each bsize. One list serves the buffer.
     hidden_by: str = ""  # The keyword, if any, after which the packets do not hold `text`.
+
+    def with_text(self, text: bytes) -> "Content":
+        """Returns a content in the same buffer, under the same transforms."""
+        return Content(
+            text,
+            self.nocase,
+            dotprefix=self.dotprefix,
+            buffer=self.buffer,
+            sizes=self.sizes,
+            hidden_by=self.hidden_by,
+        )
 
     def anchors(self) -> tuple[bool, bool]:
         """Returns whether the content starts its buffer, and whether it ends it."""
@@ -77,7 +91,7 @@ def read_contents(
     for name, value in options:
         if name in ("content", "uricontent"):
             text, modifiers = syntax.parse_content(value)
-            last = replace(context, text=text or b"")
+            last = context.with_text(text or b"")
             last.nocase |= "nocase" in modifiers
             last.fast = "fast_pattern" in modifiers
             last.startswith = f"depth {len(last.text)}" in modifiers and not any(
@@ -90,7 +104,7 @@ def read_contents(
                 last.buffer = buffers.BUFFERS["http_uri"]
             if text:
                 contents.append(last)
-        elif name in ("msg", "sid", "rev", "flow", "metadata", "reference", "classtype"):
+        elif name in _NO_BEARING:
             continue
         elif name == "nocase":
             last.nocase = True

@@ -7,6 +7,7 @@ from typing import Literal
 from ryu_app.patterns import ids, syntax
 from ryu_app.patterns.contents import needed_patterns, read_contents
 from ryu_app.patterns.signature import (
+    MAX_LIST,
     MAX_PATTERN_LENGTH,
     MAX_SIGNATURES,
     Pattern,
@@ -17,6 +18,10 @@ from ryu_app.patterns.signature import (
 )
 
 Format = Literal["auto", "list", "rules"]
+
+MAX_FILE = 128 << 20
+MAX_LINES = 2_000_000
+MAX_OPTIONS = 4_000_000
 
 _NOT_TEXT = {
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "is UTF-16: save it as UTF-8",
@@ -30,8 +35,15 @@ def as_text(data: bytes) -> str:
     for signs, problem in _NOT_TEXT.items():
         if data.startswith(signs):
             raise PatternError(f"the file {problem}")
-    lines = data.splitlines()
-    return b"\n".join(line.removeprefix(codecs.BOM_UTF8) for line in lines).decode("latin-1")
+    if len(data) > MAX_FILE:
+        raise PatternError(f"a file may have at most {MAX_FILE >> 20} MiB")
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    for sign, most, what in (b"\n", MAX_LINES, "lines"), (b";", MAX_OPTIONS, "semicolons"):
+        if data.count(sign) > most:
+            raise PatternError(f"a file may have at most {most:,} {what}")
+    # Files that were joined have a byte-order mark each.
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    return data.decode("latin-1")
 
 
 def read_set(
@@ -107,6 +119,8 @@ def _literal(text: bytes) -> tuple[Pattern, ...]:
 
 def _read_contents(line: str) -> tuple[Pattern, ...]:
     options = syntax.parse_options(line)
+    if sum(name == "content" for name, _ in options) > MAX_LIST:
+        raise PatternError(f"a line may have at most {MAX_LIST} contents")
     for name, value in options:
         text, modifiers = syntax.parse_content(value) if name == "content" else (b"", [name])
         if text is None or set(modifiers) - {"nocase"}:

@@ -18,6 +18,9 @@ from ryu_app.patterns.signature import (
     Uncovered,
 )
 
+MAX_RULES = 2 * MAX_SIGNATURES  # With those that are not covered.
+MAX_VARIABLES = 1000
+
 _TCP = re.compile(
     r"tcp(-pkt|-stream)?|http1?|tls|ssl|ssh|smtp|imap|pop3|ftp(-data)?|smb|rdp|rfb|mqtt|modbus"
     r"|telnet|pgsql|file"
@@ -25,6 +28,7 @@ _TCP = re.compile(
 _UDP = re.compile(r"udp|dhcp|ntp|tftp|snmp|ike(v2)?|bittorrent-dht")
 _NO_PAYLOAD = re.compile(r"icmp(v[46])?|igmp|sctp|gre|esp|arp|ether|pkthdr")
 _ENCODED = re.compile(r"http2|doh2|quic|websocket")
+_SID = re.compile(r"[;(]\s*+sid\s*+:\s*+([0-9]{1,10})\s*+[;)]")
 _VARIABLE = re.compile(r"(ip|port|)var\s+(\S+)\s+([^#]*).*")
 
 
@@ -75,12 +79,16 @@ def parse_rules(
 ) -> Iterator[ParsedRule]:
     """Yields the rules of a file, and adds the rest to `variables` or to `unreadable`."""
     for count, (line, statement) in enumerate(syntax.statements(text)):
-        if count >= 2 * MAX_SIGNATURES:
-            raise PatternError(f"a set may have at most {MAX_SIGNATURES:,} signatures")
+        if count >= MAX_RULES:
+            raise PatternError(f"a file may have at most {MAX_RULES:,} rules")
         if variable := _VARIABLE.fullmatch(statement):
             variables[variable[2]] = variable[3]
+            if len(variables) > MAX_VARIABLES:
+                raise PatternError(
+                    f"line {line}: a file may have at most {MAX_VARIABLES:,} variables"
+                )
             continue
-        match = re.search(r"[;(]\s*sid\s*:\s*([0-9]{1,10})\s*[;)]", statement)
+        match = _SID.search(statement)
         sid = int(match[1]) if match else None
         try:
             yield ParsedRule(line, sid, syntax.parse_rule(statement))
@@ -104,7 +112,8 @@ def _signature(
         keyword = contents[0].hidden_by or "a decoded buffer"
         raise PatternError(f"its contents are in {keyword}, which is not on the wire")
 
-    name = re.sub(r"\\(.)", r"\1", options.get("msg", "").removeprefix('"').removesuffix('"'))
+    name = options.get("msg", "").removeprefix('"').removesuffix('"')
+    name = re.sub(r"\\(.)", r"\1", name) if "\\" in name else name
     name = name.encode("latin-1").decode(errors="replace")
     if len(rule.header) < 7:
         return Signature(id_, name, patterns, scope)

@@ -23,15 +23,15 @@ class PortReader:
             bits = self._evaluate(text, True, 0)
             if not bits:
                 raise PatternError(f"{text} leaves no port")
-            runs = re.finditer("1+", f"{bits:b}"[::-1])
-            ranges = tuple((run.start(), run.end() - 1) for run in runs)
-            self._known[text] = () if bits == _ALL or len(ranges) > MAX_LIST else ranges
+            self._known[text] = () if bits == _ALL else _ranges(bits)
         return self._known[text]
 
     def _evaluate(self, text: str, widest: bool, depth: int) -> int:
         """Returns a bit for each port that `text` may mean if `widest`, or else must mean."""
         if depth > _MAX_DEPTH:
-            raise PatternError(f"the ports {text[:40]} are nested too deeply, or in a circle")
+            raise PatternError(
+                f"the ports {text[:40]} are nested over {_MAX_DEPTH} deep, or in a circle"
+            )
         if text.startswith("!"):
             return _ALL ^ self._evaluate(text[1:], not widest, depth + 1)
         if text.startswith("[") and text.endswith("]"):
@@ -64,6 +64,17 @@ class PortReader:
             text = "[" + "".join(self.variables[name].split()) + "]"
             self._values[name, widest] = self._evaluate(text, widest, depth)
         return self._values[name, widest]
+
+
+def _ranges(bits: int) -> Ports:
+    """Returns the runs of ones in `bits`, or none if they are too many."""
+    edges, ends = bits ^ bits << 1, []
+    if edges.bit_count() > 2 * MAX_LIST:
+        return ()
+    while edges:
+        ends.append(edges.bit_length() - 1)
+        edges ^= 1 << ends[-1]
+    return tuple((low, end - 1) for low, end in zip(ends[::-2], ends[-2::-2], strict=True))
 
 
 def _split(text: str) -> list[str]:

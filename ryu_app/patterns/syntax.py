@@ -11,22 +11,28 @@ from typing import NamedTuple
 
 from ryu_app.patterns.signature import PatternError
 
+MAX_RULE = 32_768
+
 _ACTION = r"(?:alert|block|config|s?drop|log|pass|react|reject(?:src|dst|both)?|rewrite)"
 _DIRECTION = r"(?:->|<>|=>)"
+_IS_ACTION = re.compile(_ACTION)
+_LIST_SPACE = re.compile(r" (?:(?<=[\[,!] )|(?=[\],]))")
+_TWO_STRINGS = re.compile(r'"\s*+[\w.]++\s*+:\s*+!?"')
 _START = re.compile(rf"(?:{_ACTION}|(?:ip|port)?var)\s")
 _END = re.compile(r"\)\s*(?:#[^\"]*)?$")
 _RULE = re.compile(r"([^(]*)\((.*)\)\s*(?:#[^\"]*)?", re.DOTALL)
 _OPTION = re.compile(
     r"""\s*+ ([\w.-]++) \s*+
         (?: [:\s]?+ \s*+ ( !?\s*+ "(?:[^"\\]++|\\.)*+" \s*+ (?:,[^;"]*+)? | (?:[^;\\]++|\\.)*+ ) )
-        (?: ;[;\s]*+ | $ )""",
+        (?: ;[;\s]*+ | $ )
+    | (.+)""",
     re.VERBOSE | re.DOTALL,
 )
 _CONTENT = re.compile(r'(!?)\s*"(.*)"\s*((?:,[^"]*)?)', re.DOTALL)
 _CONTENT_PART = re.compile(r"\\(.)|\|([^|]*)(\|?)", re.DOTALL)
 _ANY_RULE = re.compile(
     rf"^[# \t]*+{_ACTION}[ \t]++[\w:-]++"
-    rf"(?:[ \t][^(\n]*?\s{_DIRECTION}\s[^(\n]*+|\s*+(?=\(\s*+(?:msg|[gs]id|flow|content)\s*:))"
+    rf"(?:[ \t](?>[^(\n]*?\s{_DIRECTION}\s)[^(\n]*+|\s*+(?=\(\s*+(?:msg|[gs]id|flow|content)\s*:))"
     r"\s*+\(",
     re.MULTILINE,
 )
@@ -72,33 +78,36 @@ def _is_open(parts: list[str]) -> bool:
     return bool(_START.match(parts[0].lstrip())) and not _END.search(parts[-1])
 
 
+def _check_length(text: str) -> None:
+    if len(text) > MAX_RULE:
+        raise PatternError(f"a rule may have at most {MAX_RULE:,} bytes; this has {len(text):,}")
+
+
 def parse_rule(statement: str) -> Rule:
+    _check_length(statement)
     match = _RULE.fullmatch(statement)
     if not match:
         raise PatternError("it is not a rule: a header, then options in parentheses")
-    header = re.sub(r"(?<=[\[,!])\s+|\s+(?=[\],])", "", match[1]).split()
-    if not header or not re.fullmatch(_ACTION, header[0]):
+    header = _LIST_SPACE.sub("", " ".join(match[1].split())).split()
+    if not header or not _IS_ACTION.fullmatch(header[0]):
         raise PatternError("it does not start with an action such as alert")
-    if len(header) > 2 and (len(header) != 7 or not re.fullmatch(_DIRECTION, header[4])):
+    if len(header) > 2 and (len(header) != 7 or header[4] not in ("->", "<>", "=>")):
         raise PatternError("its header is not ACTION PROTOCOL ADDRESS PORT -> ADDRESS PORT")
     return Rule(header, parse_options(match[2]))
 
 
 def parse_options(text: str) -> list[tuple[str, str]]:
-    options, position, text = [], 0, text.strip()
-    while position < len(text):
-        match = _OPTION.match(text, position)
-        if not match:
-            raise PatternError(f"its options cannot be read from {text[position:][:30]!r}")
-        options.append((match[1].lower(), match[2].rstrip()))
-        position = match.end()
-    return options
+    _check_length(text)
+    found = _OPTION.findall(text.strip())
+    if found and (rest := found[-1][2]):
+        raise PatternError(f"its options cannot be read from {rest[:30]!r}")
+    return [(name.lower(), value.rstrip()) for name, value, _ in found]
 
 
 def parse_content(value: str) -> tuple[bytes | None, list[str]]:
     """Returns a content's bytes, or None if it is negated, and its Snort 3 modifiers."""
     match = _CONTENT.fullmatch(value)
-    if not match or not match[2] or re.search(r'"\s*[\w.]+\s*:\s*!?"', match[2]):
+    if not match or not match[2] or _TWO_STRINGS.search(match[2]):
         raise PatternError(f"the content {value[:40]} is not one quoted string")
     modifiers = [modifier.strip() for modifier in match[3].split(",")[1:]]
     return None if match[1] else _CONTENT_PART.sub(_decode, match[2]).encode("latin-1"), modifiers
@@ -107,7 +116,9 @@ def parse_content(value: str) -> tuple[bytes | None, list[str]]:
 def _decode(part: re.Match[str]) -> str:
     if part[1]:
         return part[1]
-    digits = "".join(part[2].split())
-    if not part[3] or not re.fullmatch(r"(?:[0-9A-Fa-f]{2})+", digits):
-        raise PatternError(f"{part[0][:40]} is not whole hexadecimal bytes between two bars")
-    return bytes.fromhex(digits).decode("latin-1")
+    try:
+        if part[3] and (data := bytes.fromhex("".join(part[2].split()))):
+            return data.decode("latin-1")
+    except ValueError:
+        pass
+    raise PatternError(f"{part[0][:40]} is not whole hexadecimal bytes between two bars")

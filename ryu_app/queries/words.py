@@ -6,7 +6,6 @@ from bisect import bisect
 from collections.abc import Iterator
 from itertools import accumulate, islice
 
-from ryu_app.errors import BadInput
 from ryu_app.queries.errors import Place, mistake
 
 MAX_FILE = 16 << 20
@@ -24,20 +23,6 @@ _STATEMENT = re.compile(
 _WORD = re.compile(
     rf"([^\W\d]\w*+|{_NUMBER}|{_QUOTED}|[<>=!]=|<>|{_OPEN_COMMENT}|.) ((?>{_BLANK})*+)", _FLAGS
 )
-
-
-def decode(data: bytes) -> str:
-    """Returns the text of a file of queries, with its lines ending in LF."""
-    if len(data) > MAX_FILE:
-        raise BadInput(f"a file of queries has at most {MAX_FILE >> 20} MiB")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"line {line}: this is not UTF-8; save the file as UTF-8") from None
-    if "\0" in text:
-        raise BadInput("the file has zero bytes, as UTF-16 does; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class Passage:

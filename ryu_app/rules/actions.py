@@ -89,7 +89,9 @@ def _experimenter(operands: Operands, _: Context) -> bytes:
 
 def sized(code: bytes) -> bytes:
     if len(code) > wire.MAX_BODY:
-        raise BadInput(f"too long for one OpenFlow message ({len(code)} of {wire.MAX_BODY} bytes)")
+        raise BadInput(
+            f"too long for one OpenFlow message ({len(code):,} of {wire.MAX_BODY:,} bytes)"
+        )
     return code
 
 
@@ -209,6 +211,8 @@ def _gate(name: str, action: dict[str, Any], rest: Iterator[tuple[int, Any]]) ->
 def read_actions(actions: Any, context: Context) -> list[Step]:
     if not isinstance(actions, list):
         raise BadInput(f"actions: {show(actions)} is not a list")
+    if len(actions) > wire.MAX_BODY // 8:  # None is shorter.
+        raise BadInput(f"actions: {len(actions):,} are too many for one OpenFlow message")
     steps = []
     rest = enumerate(actions)
     for index, action in rest:

@@ -9,30 +9,42 @@ from decimal import Decimal
 from typing import Any
 
 from ryu_app.errors import BadInput, show
+from ryu_app.text import utf8
 
+MAX_BATCH_BODY = 128 << 20
 MAX_DEPTH = 16
+MAX_ITEMS = 5_000_000  # Commas and opening brackets.
+MAX_LENIENT = 16 << 20
+MAX_DIGITS = 4300  # As for Python's integers.
 INT64 = range(-(2**63), 2**63)
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _BRACES_TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
 _CONSTANTS = {"True": "true", "False": "false", "None": "null"}
-# Each match is a run of plain JSON, or one thing that has to be rewritten or refused.
+# Each match is a run of JSON but for its kind of quotes, or one thing that needs more thought.
 _LENIENT = re.compile(
     r"""(?P<plain>(?:
-          "[^"\\]*+(?:\\.[^"\\]*+)*"?
+          "[^"'\\]*+" | '[^"'\\\0-\x1f]*+'
         | [\s:\[\]{}]++
         | ,(?!\s*+(?:\#[^\n]*+\s*+)*[\]}])
         | (?:-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)(?![\w.:/-])
         ){1,1000})
     | , | \#[^\n]*+
+    | (?P<string>"[^"\\]*+(?:\\.[^"\\]*+)*"?)
     | (?P<quoted>'[^'\\\n]*+(?:\\.[^'\\\n]*+)*')
     | (?P<word>[^\s,\[\]{}"]++)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 
 
+def too_many_digits() -> BadInput:
+    return BadInput(f"a number has at most {MAX_DIGITS:,} digits")
+
+
 def exact_number(text: str) -> int | float:
     """Reads a decimal number as the switch does: whole and within 64 bits, or else a double."""
+    if len(text) > MAX_DIGITS:
+        raise too_many_digits()
     nearest = float(text)
     if not math.isfinite(nearest):
         raise BadInput(f"the number {text[:40]} is out of range")
@@ -48,23 +60,27 @@ def exact_number(text: str) -> int | float:
 
 def parse(data: bytes) -> Any:
     """Returns the value in a body. An empty body is an empty object."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BadInput(f"the body is not UTF-8 text (byte {error.start})") from None
+    text = utf8(data)
     if not text.strip():
         return {}
+    if len(text) > MAX_ITEMS and sum(map(text.count, ",[{")) > MAX_ITEMS:
+        raise BadInput(f"a body has at most {MAX_ITEMS:,} commas and brackets; split it")
     try:
         try:
             value = _DECODER.decode(text)
         except json.JSONDecodeError:
+            if len(data) > MAX_LENIENT:
+                raise
             text = _LENIENT.sub(_rewrite, text)
             value = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         near = show(text[error.pos : error.pos + 20])
+        near += f"; over {MAX_LENIENT >> 20} MiB, only plain JSON is read" * (
+            len(data) > MAX_LENIENT
+        )
         raise BadInput(f"line {error.lineno}: not JSON: {error.msg}, at {near}") from None
     except ValueError:
-        raise BadInput("a number has too many digits") from None
+        raise too_many_digits() from None
     except RecursionError:
         raise _too_deep() from None
     _check_depth(text)
@@ -86,6 +102,8 @@ def _check_depth(text: str) -> None:
 
 
 def _rewrite(found: re.Match[str]) -> str:
+    if plain := found["plain"]:
+        return plain.replace("'", '"')
     word = found["word"]
     if found["quoted"]:
         try:
@@ -93,7 +111,7 @@ def _rewrite(found: re.Match[str]) -> str:
         except (SyntaxError, ValueError):
             return found[0]
     if not word:
-        return found["plain"] or ""
+        return found["string"] or ""
     if word in _CONSTANTS:
         return _CONSTANTS[word]
     if re.fullmatch("0[xX][0-9a-fA-F]{1,32}", word):

@@ -14,6 +14,8 @@ from ryu_app.rules.actions import plain_actions, sized
 from ryu_app.rules.match import Context, compile_match
 from ryu_app.rules.program import compile_program
 
+MAX_BATCH = 200_000
+
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -71,6 +73,8 @@ def compile_flows(body: Any, command: int) -> tuple[int, list[Mod]]:
         return flow.dpid, [compile_flow(flow, command)]
     if not body:
         raise BadInput("the batch is empty")
+    if len(body) > MAX_BATCH:
+        raise BadInput(f"a batch has at most {MAX_BATCH:,} rules, not {len(body):,}; split it")
     mods: list[Mod] = []
     dpid = 0
     try:

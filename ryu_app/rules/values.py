@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from ryu_app.errors import BadInput, show, unknown
-from ryu_app.rules.body import INT64, exact_number
+from ryu_app.rules.body import INT64, MAX_DIGITS, exact_number, too_many_digits
 
 _DECIMAL = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)([eE][-+]?\d++)?", re.ASCII)
 _MAC = re.compile(r"[0-9a-fA-F]{1,2}([:-][0-9a-fA-F]{1,2}){5}")
@@ -29,6 +29,8 @@ def unsigned(bits: int, names: dict[str, int] | None = None, top: int | None = N
     def read(value: Any) -> int:
         number = value
         if isinstance(value, str):
+            if len(value) > MAX_DIGITS:
+                raise too_many_digits()
             if names and value.upper() in names:
                 return names[value.upper()]
             try:

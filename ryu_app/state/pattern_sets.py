@@ -27,6 +27,7 @@ MIGRATIONS = [
     CREATE TRIGGER forget_pattern_sets AFTER DELETE ON switches
         BEGIN DELETE FROM pattern_sets WHERE dpid = OLD.dpid; END;"""
 ]
+MAX_SETS = 256
 _KIND = "patterns"
 
 
@@ -42,6 +43,10 @@ def put(switch: Switch, name: str, imported: PatternSet) -> dict[str, Any]:
     names = json.dumps({signature.id: signature.name for signature in imported.signatures})
     row = sql_dpid(switch.dpid), name, objects.digest(image), json.dumps(report), names
     with _changing(switch) as connection:
+        with switch.store.transaction() as db:
+            query = "SELECT count(*) FROM pattern_sets WHERE dpid = ? AND name != ?"
+            if db.execute(query, row[:2]).fetchone()[0] >= MAX_SETS:
+                raise Conflict(f"a switch has at most {MAX_SETS} pattern sets; delete one first")
         objects.put(connection, _KIND, name, image)
         with switch.store.transaction() as db:
             db.execute("REPLACE INTO pattern_sets VALUES (?, ?, ?, ?, ?, ?)", [*row, image])

@@ -62,7 +62,7 @@ def test_any_text_is_read_or_refused(text):
         (b'{"a": 1,,"b": 2}', "line 1: not JSON"),
         (b'{"a": NaN}', "NaN is not a finite number"),
         (b'{"a": 1e999}', "out of range"),
-        (b"[" + b"9" * 5000 + b"]", "too many digits"),
+        (b"[" + b"9" * 5000 + b"]", "at most 4,300 digits"),
         (b"[" * 17 + b"]" * 17, "nested more than 16"),
         (b"[" * 100_000, "nested more than 16"),
         ('{"a": 1}'.encode("utf-16"), "not UTF-8"),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ryu_app.errors import BadInput
 from ryu_app.queries.compiler import compile_module
 from ryu_app.queries.linker import Program
-from ryu_app.queries.words import decode
+from ryu_app.text import utf8
 from tests.queries.examples import documented_files
 from tests.queries.rig import HEAD
 
@@ -118,10 +118,10 @@ def test_spelling_does_not_change_a_statement():
     respelled = "/* a\nb */ drop from temp\n\twhere (-4e1 > TEMP.\"celsius\") and SENSOR == 'é';;"
     variants = [text.replace("\n", "\r\n"), text.replace("\n", "\r"), HEAD + respelled]
     variants += ["\ufeff" + text, text.replace(" ", "\xa0")]
-    assert {link(decode(each.encode())) for each in variants} == {link(text)}
+    assert {link(utf8(each.encode())) for each in variants} == {link(text)}
     for encoding in "utf-16", "utf-16-le", "latin-1":
         with pytest.raises(BadInput, match="as UTF-8"):
-            decode(text.encode(encoding))
+            utf8(text.encode(encoding))
 
 
 def test_statements_of_one_shape_keep_their_own_values_and_places():
