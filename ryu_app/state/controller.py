@@ -1,5 +1,6 @@
 """The switches that the controller knows."""
 
+import logging
 import threading
 import time
 
@@ -8,6 +9,9 @@ from ryu_app.errors import Conflict, NotFound
 from ryu_app.openflow.connection import Connection
 from ryu_app.state.store import Store
 from ryu_app.state.switch import Hooks, Switch
+from ryu_app.state.upkeep import Upkeep
+
+LOG = logging.getLogger(__name__)
 
 
 class Controller:
@@ -40,9 +44,12 @@ class Controller:
             if dpid not in self._switches:
                 self.store.mark_seen(dpid, time.time())
                 self._switches[dpid] = Switch(dpid, self.store, self.config, 0.0)
-            serve = self._switches[dpid].serve
-        name = f"switch-{dpid}"
-        threading.Thread(target=serve, args=(connection, self._hooks), name=name).start()
+            switch = self._switches[dpid]
+            previous, switch.connection = switch.connection, connection
+        if previous and not previous.closed:
+            LOG.warning("switch %d connected again; closing its other connection", dpid)
+            previous.close()
+        Upkeep(switch, connection, self._hooks).start()
 
     def forget(self, dpid: int) -> None:
         switch = self.switch(dpid)

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 import xxhash
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
-from ryu_app.errors import BadInput
+from ryu_app.errors import BadInput, Conflict
 from ryu_app.openflow import wire
 from ryu_app.openflow.wire import FlowHead, Message
 from ryu_app.rules.compiler import Mod
 
 Entries = Mapping[bytes, Mod]
 Changes = dict[bytes, Mod | None]  # None removes the entry.
+
+MAX_ENTRIES = 1_000_000  # Of one switch.
 
 # Limits on a batch's loose mods: the flows that the switch searches for them, and that we compare.
 MAX_SWEPT = 200_000_000
@@ -96,6 +98,11 @@ class Plan:
                 self._add_to_index(key)
             else:
                 self._modify_or_delete(mod)
+        count = len(entries) + sum(bool(mod) - (k in entries) for k, mod in self.changes.items())
+        if count > max(MAX_ENTRIES, len(entries)):
+            raise Conflict(
+                f"a switch has at most {MAX_ENTRIES:,} stored rules; this makes {count:,}"
+            )
 
     def _get(self, key: bytes) -> Mod | None:
         return self.changes.get(key, self._entries.get(key))

@@ -19,6 +19,8 @@ from ryu_app.state.entries import Changes
 _ONCE = ofp.OFPFF_CHECK_OVERLAP | ofp.OFPFF_RESET_COUNTS
 _ORDER = b"mgf"  # Meters and groups come before the flows that use them.
 
+Errors = dict[bytes, bytes]  # By key.
+
 
 @dataclass
 class Snapshot:
@@ -123,3 +125,20 @@ def corrections(
             command = ofp.OFPGC_MODIFY if key in held else ofp.OFPGC_ADD
             messages[key] = Message(entry.type, command.to_bytes(2) + entry.body[2:])
     return dict(sorted(messages.items(), key=lambda item: _ORDER.index(item[0][0])))
+
+
+def install(session: Session, messages: dict[bytes, Message], staged: Changes) -> Errors:
+    """Sends corrections, in one step if the switch takes them all. Returns its errors, by key."""
+
+    def send(how: Callable[[list[Message]], dict[int, bytes]], keys: list[bytes]) -> Errors:
+        return {keys[index]: error for index, error in how([messages[k] for k in keys]).items()}
+
+    meters, groups, flows = ([key for key in messages if key[0] == kind] for kind in _ORDER)
+    errors = send(session.send_each, meters)
+    if send(session.send_together, groups + flows):
+        # The last table and the highest priority come first, so that no packet gets past the
+        # place of a rule that is yet to come.
+        keys = groups + sorted(flows, reverse=True)
+        errors |= send(session.send_each, [key for key in keys if key not in staged])
+        errors |= send(session.send_together, [key for key in keys if key in staged])
+    return errors

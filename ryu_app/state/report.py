@@ -22,7 +22,11 @@ def problems(switch: Switch) -> list[str]:
         return [f"it is not connected, and has {waiting} stored rules"] if waiting else []
     causes = list(switch.refused.values())
     found = [f"it refused {causes.count(c)} stored rules: {c}" for c in dict.fromkeys(causes)]
-    return found + switch.neighbors.complaints(list(switch.neighbors.hosts))
+    return (
+        found
+        + list(switch.faults.values())
+        + switch.neighbors.complaints(list(switch.neighbors.hosts))
+    )
 
 
 def describe_switch(switch: Switch) -> dict[str, Any]:

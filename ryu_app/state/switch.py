@@ -3,18 +3,16 @@
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.config import Config
-from ryu_app.errors import Conflict, ControllerError, NotFound, Refused, Unavailable
-from ryu_app.openflow import refusals, wire
+from ryu_app.errors import Conflict, NotFound, Refused, Unavailable
+from ryu_app.openflow import refusals
 from ryu_app.openflow.bundle import Bundle
-from ryu_app.openflow.connection import BARRIER, Connection
+from ryu_app.openflow.connection import Connection
 from ryu_app.openflow.session import Session
 from ryu_app.openflow.wire import Message
 from ryu_app.rules.compiler import Mod
@@ -24,11 +22,9 @@ from ryu_app.state.entries import DEFAULT_FLOW, DEFAULT_KEY, Changes
 from ryu_app.state.helpers import is_helper
 from ryu_app.state.neighbors import Need, Neighbors
 from ryu_app.state.store import Store
+from ryu_app.state.timeouts import Timeouts
 
 LOG = logging.getLogger(__name__)
-
-TICK = 1.0  # Seconds between probes of hosts, and between checks of timeouts.
-QUIET = 10.0  # Seconds of silence after which the switch is asked for a sign of life.
 
 Hook = Callable[["Switch", Session], None]
 
@@ -42,7 +38,7 @@ class Hooks(NamedTuple):
 
 
 class Switch:
-    """Any thread may call the public methods. `lock` is held for each change."""
+    """`lock` is held for each change. A method that takes a session, or forgets, needs it."""
 
     def __init__(self, dpid: int, store: Store, config: Config, seen: float) -> None:
         self.dpid = dpid
@@ -50,6 +46,9 @@ class Switch:
         self.entries: dict[bytes, Mod] = {}
         self.refused: dict[bytes, str] = {}  # Stored entries that the switch would not take back.
         self.neighbors = Neighbors(dpid, config.gateways, store.neighbors(dpid))
+        self.timeouts = Timeouts()
+        self.faults: dict[str, str] = {}  # What an extension could not install, by its name.
+        self.connection: Connection | None = None  # The latest, even before it has a session.
         self.ready = False  # The hooks have run on this connection.
         self.connections = 0
         self.corrections = 0
@@ -57,9 +56,6 @@ class Switch:
         self._default_flow = config.default_flow
         self._seen = seen
         self._session: Session | None = None
-        self._connection: Connection | None = None
-        self._deadlines: dict[bytes, float] = {}  # Of the flows with timeouts.
-        self._idled: deque[tuple[bytes, float]] = deque()
         self._helpers: dict[bytes, bytes] = {}  # Those on the switch, by key.
         self._remember(dict(store.entries(dpid)))
 
@@ -152,7 +148,7 @@ class Switch:
         return changes, messages
 
     def _transact(self, session: Session, mods: Sequence[Mod], durable: bool = True) -> None:
-        self._forget_expired()
+        self.forget_expired()
         changes, messages = self._plan(mods)
         # The switch checks a bundle while the store writes it.
         together = len(messages) > 1 and session.bundles and mods[0].type != ofp.OFPT_METER_MOD
@@ -201,12 +197,10 @@ class Switch:
         for key, mod in changes.items():
             old = self.entries.pop(key, None)
             if old:
-                self._deadlines.pop(key, None)
                 self.refused.pop(key, None)
             if mod:
                 self.entries[key] = mod
-                if entries.is_timed(mod):
-                    self._deadlines[key] = entries.deadline(mod)
+            self.timeouts.track(key, mod)
             if (old and old.redirects) or (mod and mod.redirects):
                 self.neighbors.track(key, self.neighbors.hops(mod) if mod else ())
 
@@ -229,60 +223,31 @@ class Switch:
             self.store.save_neighbors(self.dpid, self.neighbors.places())
         self._update_helpers(session)
 
-    def serve(self, connection: Connection, hooks: Hooks) -> None:
-        """Reconciles the switch, then looks after it until it disconnects."""
-        previous, self._connection = self._connection, connection
-        if previous and not previous.closed:
-            LOG.warning("switch %d connected again; closing its other connection", self.dpid)
-            previous.close()
-        wake = threading.Event()
-        connection.on_message = partial(self._hear, connection, connection.on_message, wake)
-        try:
-            session = Session(connection)
-            with self.lock:
-                self._session, self.ready, self._helpers = None, False, {}
-                for hook in hooks.prepare:
-                    hook(self, session)
-                count = self.reconcile(session)
-                self._session = session
-                for hook in hooks.ready:
-                    hook(self, session)
-                self.ready = True
-                self.connections += 1
-            LOG.info("switch %d is ready, after %d changes", self.dpid, count)
-            self._maintain(session, wake, hooks)
-        except ControllerError as error:
-            if not connection.closed:
-                LOG.error("switch %d: %s", self.dpid, error)
-        finally:
-            connection.close()
-            LOG.warning("switch %d disconnected", self.dpid)
+    def connect(self, session: Session, hooks: Hooks) -> int:
+        """Takes on a new session, and returns the number of corrections that it needed."""
+        with self.lock:
+            self._session, self.ready, self._helpers = None, False, {}
+            for hook in hooks.prepare:
+                hook(self, session)
+            count = self.reconcile(session)
+            self._session = session
+            for hook in hooks.ready:
+                hook(self, session)
+            self.ready = True
+            self.connections += 1
+            return count
 
-    def _hear(
-        self,
-        connection: Connection,
-        pass_on: Callable[[bytes], None],
-        wake: threading.Event,
-        whole: bytes,
-    ) -> None:
-        if whole[1] == ofp.OFPT_PACKET_IN and self.neighbors.hear(connection, whole):
-            if self.neighbors.has_moved:
-                wake.set()
-            return
-        if whole[1] == ofp.OFPT_FLOW_REMOVED:
-            _, priority, reason, table = wire.FLOW_REMOVED.unpack_from(whole, wire.HEADER.size)
-            if reason == ofp.OFPRR_IDLE_TIMEOUT:
-                oxms, _ = wire.unpack_match(whole, wire.HEADER.size + wire.FLOW_REMOVED.size)
-                key = wire.flow_key(table, priority, b"".join(sorted(wire.split_oxms(oxms))))
-                self._idled.append((key, time.time()))
-                wake.set()
-        pass_on(whole)
+    def stage(self, mods: Sequence[Mod]) -> None:
+        """Lets a `prepare` hook change flows in the same step that restores the others."""
+        if mods:
+            changes = entries.Plan(self.entries, mods, time.time()).changes
+            self.store.stage(self.dpid, changes, durable=False)
 
     def reconcile(self, session: Session) -> int:
         """Sends the switch what it lacks, and returns the number of messages that took."""
         with self.lock:
             held, now = reconcile.Snapshot.take(session), time.time()
-            self._forget_expired()
+            self.forget_expired()
             self.forget(reconcile.timed_out(held, self.entries, self._seen, now))
             staged = self.store.staged(self.dpid)
             for key, mod in staged.items():
@@ -293,7 +258,8 @@ class Switch:
                 self.store.stage(self.dpid, staged)
             self.neighbors.want(self.neighbors.needs(filter(None, staged.values())))
             messages = reconcile.corrections(held, {**self.entries, **staged}, self._body, now)
-            self.refused = self._install(session, messages, staged)
+            errors = reconcile.install(session, messages, staged)
+            self.refused = {key: self._explain(session, key, errors[key]) for key in errors}
             self.corrections += len(messages)
             if not self.refused.keys().isdisjoint(staged):
                 LOG.warning("switch %d refused a change that was cut short; undoing it", self.dpid)
@@ -317,67 +283,27 @@ class Switch:
             return {} if current else {DEFAULT_KEY: DEFAULT_FLOW}
         return {DEFAULT_KEY: None} if current and current.owner == "default" else {}
 
-    def _install(
-        self, session: Session, messages: dict[bytes, Message], staged: Changes
-    ) -> dict[bytes, str]:
-        """Sends corrections, in one step if the switch takes them all. Returns its refusals."""
-
-        def send(how: Callable[[list[Message]], dict[int, bytes]], keys: list[bytes]) -> Any:
-            errors = how([messages[key] for key in keys])
-            return {keys[index]: explain(keys[index], error) for index, error in errors.items()}
-
-        def explain(key: bytes, error: bytes) -> str:
-            mod = self.entries.get(key)
-            return (mod and mod.events and session.no_events) or refusals.explain(error)
-
-        refused: dict[bytes, str] = send(session.send_each, [k for k in messages if k[:1] == b"m"])
-        rest = [key for key in messages if key[:1] != b"m"]
-        if send(session.send_together, rest):
-            refused |= send(session.send_each, [key for key in rest if key not in staged])
-            refused |= send(session.send_together, [key for key in rest if key in staged])
-        return refused
+    def _explain(self, session: Session, key: bytes, error: bytes) -> str:
+        mod = self.entries.get(key)
+        return (session.no_events if mod and mod.events else None) or refusals.explain(error)
 
     def _mark_seen(self) -> None:
         self._seen = time.time()
         self.store.mark_seen(self.dpid, self._seen)
 
-    def _forget_expired(self) -> None:
-        now = time.time()
-        expired = [key for key, deadline in self._deadlines.items() if deadline <= now]
-        while self._idled:
-            key, when = self._idled.popleft()
-            if mod := self.entries.get(key):
-                # The news can arrive after the same rule was added again.
-                idle = wire.unpack_flow_mod(mod.body)[0].idle_timeout
-                if idle and when - mod.added >= idle / 2:
-                    expired.append(key)
-        self.forget(expired)
+    def forget_expired(self) -> None:
+        self.forget(self.timeouts.take_expired(self.entries))
 
-    def _maintain(self, session: Session, wake: threading.Event, hooks: Hooks) -> None:
-        connection, due = session.connection, 0.0
-        while not connection.closed:
-            with self.lock:
-                if self.session is not session:
-                    return
-                self._forget_expired()
-                self._follow_hosts(session, hooks)
-                if time.monotonic() >= due:
-                    due = time.monotonic() + TICK
-                    self._tick(session)
-            if time.monotonic() - connection.heard > QUIET:
-                connection.request(BARRIER)
-            wake.wait(due - time.monotonic())
-            wake.clear()
-
-    def _tick(self, session: Session) -> None:
-        if self._deadlines:
+    def tick(self, session: Session) -> None:
+        if self.timeouts.deadlines:
             self._mark_seen()
         if self._default_flow and DEFAULT_KEY not in self.entries and not self.refused:
             self._transact(session, [DEFAULT_FLOW])
         self._tidy_neighbors(session)
         self.neighbors.probe(session.connection, self.neighbors.hosts)
 
-    def _follow_hosts(self, session: Session, hooks: Hooks) -> None:
+    def follow_moves(self, session: Session, hooks: Hooks) -> None:
+        """Updates whatever sends to a host that has a new MAC address or port."""
         if not (users := self.neighbors.take_moved()):
             return
         self.store.save_neighbors(self.dpid, self.neighbors.places())
