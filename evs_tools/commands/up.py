@@ -1,6 +1,5 @@
 """evs up."""
 
-import os
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import click
 
 from evs_tools.commands._api import FILE, json_option, print_json, read_dpid, read_token
 from evs_tools.commands._service import gateway_option, listen_option, openflow_option, state_option
-from evs_tools.errors import EvsError
 from ryu_app.config import Address, Gateway
 
 
@@ -31,6 +29,7 @@ def _reachable(address: Address) -> Address:
 )
 @click.option("--busy-poll", is_flag=True, help="Spend a whole core for the lowest latency.")
 @click.option("--force", is_flag=True, help="Take interfaces that have IP addresses.")
+@click.option("--restart", is_flag=True, help="Restart what is running, as after an upgrade.")
 @click.option(
     "--supervised",
     is_flag=True,
@@ -49,6 +48,7 @@ def command(
     ports: str | None,
     busy_poll: bool,
     force: bool,
+    restart: bool,
     supervised: bool,
     listen: Address,
     openflow: Address,
@@ -69,8 +69,7 @@ def command(
     from evs_tools.operate import bridge
     from evs_tools.operate.daemons import ControllerDaemon, SwitchDaemons
 
-    if os.geteuid():
-        raise EvsError("the switch needs root: run this command with sudo")
+    process.require_root("the switch")
     if not dpid:
         raise click.BadParameter("a datapath ID cannot be 0", param_hint="--dpid")
     token = read_token(token_file)
@@ -80,15 +79,16 @@ def command(
     switch, controller = SwitchDaemons(state), ControllerDaemon(state)
 
     with ExitStack() as undo:
-        if not supervised and not controller.is_running():
+        if not supervised and (restart or not controller.is_running()):
+            if not controller.stop():
+                undo.callback(controller.stop)
             options = [f"--listen={listen}", f"--openflow={openflow}"]
             options += [f"--gateway={gateway}" for gateway in gateways]
             options += [f"--token-file={token_file.resolve()}"] if token_file else []
             controller.start(options)
-            undo.callback(controller.stop)
         if not switch.is_running("ovs-vswitchd"):
             undo.callback(switch.stop)
-        switch.start_database(built)
+        switch.start_database(built, restart)
         bridge.configure(switch, name, dpid, interfaces, ports)
         sleep = f"other_config:pmd-maxsleep={0 if busy_poll else 50}"
         target = f"tcp:{_reachable(openflow)}"
@@ -103,6 +103,8 @@ def command(
                 )
         undo.pop_all()
 
+    if not switch.is_from(built):
+        click.echo("The running switch is another build; replace it with --restart", err=True)
     numbers = {interface: number for number, interface in enumerate(interfaces, 1)}
     if as_json:
         facts = {"bridge": name, "dpid": dpid, "ports": numbers, "port_type": ports}

@@ -54,6 +54,7 @@ def configure(
     commands += [["del-port", name] for name in switch.ours("Interface") if name not in interfaces]
     commands += [["del-br", name] for name in switch.ours("Bridge") if name != bridge]
     settings = ["datapath_type=netdev", f"other_config:datapath-id={dpid:016x}", OURS]
+    settings += ["fail_mode=secure"]  # Or a new bridge would forward before it has its rules.
     commands += [["--may-exist", "add-br", bridge], ["set", "Bridge", bridge, *settings]]
     for number, name in enumerate(interfaces, 1):
         settings = [f"type={PORT_TYPES[ports]}", f"ofport_request={number}", OURS]

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import select
 import signal
 import struct
 import subprocess
@@ -16,6 +17,7 @@ from evs_tools.errors import EvsError
 from evs_tools.process import Arg
 
 OURS = "external_ids:evs=up"
+_PATIENCE = 20  # Seconds.
 _FLOCK = struct.Struct("hhqqi")
 
 
@@ -35,9 +37,14 @@ def pid_of(pidfile: Path) -> int | None:
 
 
 def _end(pidfile: Path) -> bool:
+    """Ends a daemon, by force if it lingers. Tells whether it was running."""
     if pid := pid_of(pidfile):
-        os.kill(pid, signal.SIGTERM)
-        process.wait_for(lambda: not pid_of(pidfile), f"process {pid} to end")
+        # A daemon removes its pid file before it has let go of its ports.
+        with suppress(ProcessLookupError), open(os.pidfd_open(pid)) as handle:
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                signal.pidfd_send_signal(handle.fileno(), number)
+                if select.select([handle], [], [], _PATIENCE)[0]:
+                    break
     return bool(pid)
 
 
@@ -64,9 +71,15 @@ class SwitchDaemons:
         options = ["--detach", "--pidfile", "--log-file", "-vconsole:err", "-vsyslog:off"]
         self.tool(name, *options, *(["--monitor"] if monitor else []), *args)
 
-    def start_database(self, build: Build) -> None:
+    def is_from(self, build: Build) -> bool:
+        return self._build.prefix.resolve() == build.prefix.resolve()
+
+    def start_database(self, build: Build, restart: bool) -> None:
+        """Changes to `build` unless ovs-vswitchd is to go on running. It can do without its
+        database meanwhile, so with `restart` it is ended last. Its devices stay."""
         self.rundir.mkdir(parents=True, exist_ok=True, mode=0o700)
-        if not self.is_running("ovs-vswitchd"):
+        if (restart or not self.is_running("ovs-vswitchd")) and not self.is_from(build):
+            _end(self.rundir / "ovsdb-server.pid")
             self._build.prefix.unlink(missing_ok=True)
             self._build.prefix.symlink_to(build.prefix)
         if not self.is_running("ovsdb-server"):
@@ -74,6 +87,8 @@ class SwitchDaemons:
             verb = "convert" if database.exists() else "create"
             self.tool("ovsdb-tool", verb, database, self._build.schema)
             self._start("ovsdb-server", True, database, f"--remote=punix:{self.rundir}/db.sock")
+        if restart:
+            _end(self.rundir / "ovs-vswitchd.pid")
 
     def start_switch(self, monitor: bool) -> None:
         if not self.is_running("ovs-vswitchd"):

@@ -1,5 +1,8 @@
+from contextlib import ExitStack
+
 import pytest
 
+from tests.controller.machine import Machine
 from tests.controller.rig import make_rig
 
 
@@ -26,3 +29,9 @@ def stock(_stock_rig):
 def patched(_patched_rig):
     _patched_rig.reset()
     return _patched_rig
+
+
+@pytest.fixture
+def machine(patched_build):
+    with ExitStack() as stack:
+        yield Machine(stack)
