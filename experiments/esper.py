@@ -24,7 +24,7 @@ from evs_tools.testbeds.hosts import BROKER, SINK
 from evs_tools.testbeds.namespaces import LinuxBridgeTestbed, NamespaceTestbed
 from experiments.dpdk_rig import OUT, DpdkRig
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
-from experiments.rig.setups import cpu_seconds
+from experiments.rig.usage import cpu_seconds
 from ryu_app.queries import linker
 from ryu_app.queries.compiler import compile_module
 

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ import httpx
 from evs_tools import debs, process
 from evs_tools.testbeds.hosts import BROKER, SOURCE
 from evs_tools.testbeds.namespaces import NamespaceTestbed
+from experiments.rig.usage import cpu_seconds
 
 STATSD_PORT, INFLUX_PORT = 8125, 8089
 BURST = 50  # Datagrams that fit every queue on the way.
@@ -73,7 +73,7 @@ class Collector:
         return None
 
     def cpu_seconds(self) -> float:
-        return time.clock_gettime(~self.pid << 3 | 2)  # As clock_getcpuclockid() would give.
+        return cpu_seconds(self.pid)
 
     def paced(self, items: Iterable[T]) -> Iterator[T]:
         """Yields `items` on the source host, and after each burst waits until it has been read."""

@@ -1,6 +1,5 @@
 """The ways of getting events from the source to the sink that the experiments compare."""
 
-import ctypes
 import json
 import os
 import re
@@ -13,7 +12,6 @@ from typing import Literal
 
 from evs_tools import debs, process, traffic
 from evs_tools.build import Variant, build
-from evs_tools.errors import EvsError
 from evs_tools.model import Rule
 from evs_tools.outcome import account
 from evs_tools.switch import Switch
@@ -23,6 +21,7 @@ from evs_tools.testbeds.kinds import KINDS
 from evs_tools.testbeds.namespaces import LinuxBridgeTestbed
 from experiments.framework import Sample
 from experiments.rig.cases import Case
+from experiments.rig.usage import cpu_seconds
 
 NAMESPACE_KINDS = ("afxdp", "afpacket")
 UNPOLLED_KINDS = ("afpacket", "mininet")
@@ -187,10 +186,3 @@ def _nats_server(testbed: Testbed) -> Iterator[int]:
         with process.running(*testbed.broker.prefix, server, *options) as child:
             process.wait_for(lambda: "Server is ready" in log.read_text(), "NATS to start")
             yield child.pid
-
-
-def cpu_seconds(pid: int) -> float:
-    clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
-        raise EvsError(f"process {pid} has died")
-    return time.clock_gettime(clock.value)
