@@ -1,11 +1,12 @@
 """Builds and runs the libFuzzer targets in this folder, under ASan and UBSan.
 
 A target is NAME.c, linked with the engine. Its first inputs are the files in seeds/NAME/, and
-what seeds() yields in NAME.py, if there is one."""
+what seeds() yields in NAME.py, if there is one. That may have its own build() too."""
 
 import importlib
 import re
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import xxhash
@@ -24,9 +25,14 @@ def _module(target):
     return importlib.import_module(f"{__package__}.{target}") if has_one else None
 
 
+def compile_target(target, sources=(), **options):
+    sources = [FOLDER / f"{target}.c", *sources]
+    return compile_c(target, sources, sanitize=True, compiler="clang", cflags=FLAGS, **options)
+
+
+@cache
 def build(target):
-    sources = [FOLDER / f"{target}.c"]
-    return compile_c(target, sources, sanitize=True, compiler="clang", cflags=FLAGS)
+    return getattr(_module(target), "build", compile_target)(target)
 
 
 def fuzz(target, corpus, *flags):
