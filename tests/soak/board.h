@@ -1,7 +1,7 @@
 /* The board: memory that the lanes share with board.py, which has the same
  * structures.
  *
- * A subject is the events to one UDP port, with whatever judges them.  Each
+ * A subject is the events to one port, with whatever judges them.  Each
  * change to that makes a new version.  An event may meet any version from the
  * one that was acknowledged when it was sent, to the one that was requested
  * when it was known to be through. */
@@ -61,6 +61,8 @@ struct subject {
     int64_t per_datagram;
     int64_t rising; /* Whether x drifts upwards. */
     int64_t sparse; /* Whether x is sometimes missing. */
+    int64_t tcp;
+    int64_t fragments; /* Whether some datagrams are sent in two. */
 
     int64_t requested, acknowledged;
     struct version versions[N_VERSIONS];

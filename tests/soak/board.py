@@ -36,7 +36,7 @@ class Tally(Structure):
 class Entry(Structure):
     _fields_ = (
         ("template", c_char * 64),
-        *_integers("per_datagram rising sparse requested acknowledged"),
+        *_integers("per_datagram rising sparse tcp fragments requested acknowledged"),
         ("versions", Version * N_VERSIONS),
         ("tallies", Tally * MAX_LANES),
     )
@@ -55,7 +55,7 @@ class Board(Structure):
             return cls.from_buffer(mmap.mmap(file.fileno(), 0))
 
     def add(self):
-        """Returns a new subject's UDP port and entry."""
+        """Returns a new subject's port and entry."""
         self.n_subjects += 1
         return FIRST_PORT + self.n_subjects - 1, self.subjects[self.n_subjects - 1]
 

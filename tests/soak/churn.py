@@ -18,7 +18,7 @@ class Changer:
         self.name = subject.changes.__name__
         self.port, self.entry = board.add()
         self.entry.template = subject.template.encode()
-        for name in ("per_datagram", "rising", "sparse"):
+        for name in subject._fields[2:]:
             setattr(self.entry, name, getattr(subject, name))
         self._changes = subject.changes(rng, self.port)
         self._epoch = 0

@@ -5,8 +5,9 @@ import sqlite3
 import statistics
 import time
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
+
+from experiments.rig.usage import memory_kb
 
 MIB = 2**20
 
@@ -34,10 +35,7 @@ class Gauge:
 
 def memory(pid):
     """Returns the MiB that a process has allocated and touched."""
-    fields = dict(
-        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
-    )
-    return sum(int(fields[name].split()[0]) for name in ("RssAnon", "VmSwap")) / 1024
+    return memory_kb(pid, "RssAnon", "VmSwap") / 1024
 
 
 def descriptors(pid):

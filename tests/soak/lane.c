@@ -9,12 +9,8 @@
  * before: what has not come back by then was filtered. */
 
 #define _GNU_SOURCE
-#include <arpa/inet.h>
 #include <err.h>
 #include <inttypes.h>
-#include <netinet/if_ether.h>
-#include <netinet/ip.h>
-#include <netinet/udp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "frame.h"
 #include "link.h"
 #include "verdicts.h"
 
@@ -34,13 +31,6 @@
 #define MAX_COMPLAINTS 20
 
 #define LOAD(P) __atomic_load_n(P, __ATOMIC_SEQ_CST)
-
-struct __attribute__((packed)) frame {
-    struct ethhdr eth;
-    struct iphdr ip;
-    struct udphdr udp;
-    char payload[LINK_FRAME - 42];
-};
 
 struct record {
     struct event event;
@@ -84,35 +74,9 @@ complain(size_t subject)
     return tallies[subject].wrong++ < MAX_COMPLAINTS;
 }
 
-static uint16_t
-checksum(uint64_t sum, const void *data, size_t n)
-{
-    const char *p = data;
-    uint32_t word;
-
-    for (; n >= sizeof word; n -= sizeof word, p += sizeof word) {
-        memcpy(&word, p, sizeof word);
-        sum += word;
-    }
-    for (word = 0; n--;) {
-        ((char *) &word)[n] = p[n];
-    }
-    for (sum += word; sum >> 16;) {
-        sum = (sum & 0xffff) + (sum >> 16);
-    }
-    return ~sum;
-}
-
-static uint16_t
-udp_checksum(const struct frame *f)
-{
-    uint64_t pseudo = (uint64_t) f->ip.saddr + f->ip.daddr;
-
-    return checksum(pseudo + htons(IPPROTO_UDP) + f->udp.len, &f->udp,
-                    ntohs(f->udp.len));
-}
-
 /* Sending. */
+
+static char buffers[LINK_BATCH][LINK_FRAME];
 
 static char *
 put_number(char *p, uint64_t n)
@@ -178,68 +142,72 @@ put_event(char *p, size_t index)
     return mempcpy(p, r->text, r->length);
 }
 
-static struct iovec
-seal(struct frame *f, uint16_t udp_port, const char *end)
-{
-    size_t n = end - (char *) &f->udp;
-
-    f->eth = (struct ethhdr){
-        {2, 0, 0, 0, 0, 3}, {2, 0, 0, 0, 1, lane}, htons(ETH_P_IP)};
-    f->ip = (struct iphdr){
-        .version = 4,
-        .ihl = 5,
-        .tot_len = htons(sizeof f->ip + n),
-        .ttl = 64,
-        .protocol = IPPROTO_UDP,
-        .saddr = htonl(0x0a010110 + lane),
-        .daddr = htonl(0x0a010103),
-    };
-    f->ip.check = checksum(0, &f->ip, sizeof f->ip);
-    f->udp = (struct udphdr){.source = htons(40000 + draw() % 4),
-                             .dest = htons(udp_port),
-                             .len = htons(n)};
-    f->udp.check = udp_checksum(f);
-    return (struct iovec){f, end - (char *) f};
-}
-
-static struct iovec
-make_datagram(struct frame *f)
+/* Fills 'frames' from 'i' on with a datagram or a segment.  Returns the next
+ * 'i', which leaves room for the marker. */
+static size_t
+make_datagram(struct iovec frames[], size_t i)
 {
     static size_t index;
+    char text[LINK_FRAME];
     uint64_t bits = draw();
 
     if (bits & 1) {
         index = (uint32_t) (bits >> 1) % (uint32_t) board->n_subjects;
     }
 
-    uint8_t n = (uint8_t) (bits >> 56) % board->subjects[index].per_datagram;
-    char *p = put_event(f->payload, index);
+    const struct subject *subject = &board->subjects[index];
+    uint8_t n = (uint8_t) (bits >> 56) % subject->per_datagram;
+    char *p = put_event(text, index);
     while (n--) {
         *p++ = '\n';
         p = put_event(p, index);
     }
-    tallies[index].datagrams_in++;
-    return seal(f, FIRST_PORT + index, p);
+
+    /* There are more TCP streams than the switch has room for.  Each segment
+     * comes after a gap, so it is judged by itself. */
+    struct frame f = {
+        .lane = lane,
+        .tcp = subject->tcp,
+        .from = 1024 + (uint16_t) (bits >> 36) % (subject->tcp ? 60000 : 4),
+        .to = FIRST_PORT + index,
+        .number = next_id * 129,
+        .payload = text,
+        .length = p - text,
+    };
+    size_t start = i;
+    frames[i] = frame_write(&f, buffers[i]);
+    if (++i < LINK_BATCH - 1 && subject->fragments && !(bits >> 53 & 7)) {
+        frames[i] = frame_split(&frames[i - 1], buffers[i]);
+        i++;
+    }
+    tallies[index].datagrams_in += i - start;
+    return i;
 }
 
-static struct iovec
-make_marker(struct frame *f, uint64_t number)
+static size_t
+make_marker(struct iovec frames[], size_t i, uint64_t number)
 {
-    return seal(f, MARKER_PORT, mempcpy(f->payload, &number, sizeof number));
+    struct frame f = {.lane = lane,
+                      .from = MARKER_PORT,
+                      .to = MARKER_PORT,
+                      .payload = (char *) &number,
+                      .length = sizeof number};
+
+    frames[i] = frame_write(&f, buffers[i]);
+    return i + 1;
 }
 
 static void
 send_burst(bool with_events)
 {
-    static struct frame buffers[LINK_BATCH];
     struct burst *burst = &bursts[n_sent++ % MAX_DEPTH];
     struct iovec frames[LINK_BATCH];
+    size_t n = 0;
 
-    for (size_t i = 0; i < LINK_BATCH - 1; i++) {
-        frames[i] = with_events ? make_datagram(&buffers[i])
-                                : make_marker(&buffers[i], 0);
+    while (n < LINK_BATCH - 1) {
+        n = with_events ? make_datagram(frames, n) : make_marker(frames, n, 0);
     }
-    frames[LINK_BATCH - 1] = make_marker(&buffers[LINK_BATCH - 1], n_sent);
+    make_marker(frames, n, n_sent);
     burst->end = next_id;
     for (size_t i = 0; i < board->n_subjects; i++) {
         burst->acknowledged[i] = LOAD(&board->subjects[i].acknowledged);
@@ -289,35 +257,33 @@ take_line(const char *line, size_t n, size_t subject, uint8_t stamp)
 }
 
 static void
-take_frame(const struct frame *f, size_t size)
+take_frame(struct iovec data)
 {
-    if (f->eth.h_proto != htons(ETH_P_IP)) {
+    struct frame f;
+    bool sound = frame_read(data, &f);
+
+    if (sound && !f.to) {
         return;
-    } else if (ntohs(f->udp.dest) == MARKER_PORT) {
+    } else if (sound && f.to == MARKER_PORT) {
         uint64_t number;
 
-        memcpy(&number, f->payload, sizeof number);
+        memcpy(&number, f.payload, sizeof number);
         n_marked = number ? number : n_marked;
         return;
     }
 
-    size_t subject =
-        (uint16_t) (ntohs(f->udp.dest) - FIRST_PORT) % MAX_SUBJECTS;
-    const char *end = (const char *) f + size;
-    bool sound = size == sizeof f->eth + ntohs(f->ip.tot_len)
-                 && end == (const char *) &f->udp + ntohs(f->udp.len)
-                 && !checksum(0, &f->ip, sizeof f->ip)
-                 && (!f->udp.check || !udp_checksum(f));
+    size_t subject = (uint16_t) (f.to - FIRST_PORT) % board->n_subjects;
+    const char *end = f.payload + f.length;
 
     tallies[subject].datagrams_out++;
-    for (const char *p = f->payload, *next; sound && p < end; p = next + 1) {
+    for (const char *p = f.payload, *next; sound && p < end; p = next + 1) {
         next = memchr(p, '\n', end - p);
         next = next ? next : end;
-        sound = take_line(p, next - p, subject, f->ip.tos >> 2);
+        sound = take_line(p, next - p, subject, f.dscp);
     }
     if (!sound && complain(subject)) {
-        printf("port %u: a damaged, late or unknown datagram: %.*s\n",
-               ntohs(f->udp.dest), (int) (end - f->payload), f->payload);
+        printf("port %u: a damaged, late or unknown datagram: %.*s\n", f.to,
+               (int) f.length, f.payload);
     }
 }
 
@@ -373,7 +339,7 @@ receive_until(uint64_t limit)
         size_t n = port.receive(frames);
 
         for (size_t i = 0; i < n; i++) {
-            take_frame(frames[i].iov_base, frames[i].iov_len);
+            take_frame(frames[i]);
         }
         while (n_checked + 1 < n_marked) {
             check_burst(&bursts[n_checked++ % MAX_DEPTH]);

@@ -13,7 +13,7 @@ class Request(NamedTuple):
 
 
 def flow(port, actions=(), priority=10, command="add", **match):
-    match |= {"dl_type": 0x0800, "nw_proto": 17} | ({"tp_dst": port} if port else {})
+    match = {"dl_type": 0x0800, "nw_proto": 17} | match | ({"tp_dst": port} if port else {})
     body = {"dpid": DPID, "priority": priority, "match": match, "actions": list(actions)}
     return body | {"command": command}
 

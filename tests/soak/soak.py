@@ -19,12 +19,14 @@ from tests.soak.board import Board
 from tests.soak.churn import Churn
 from tests.soak.gauges import Gauge
 
-SOURCES = [Path(__file__).with_name(f"{name}.c") for name in ("lane", "link", "verdicts")]
+SOURCES = [Path(__file__).with_name(f"{name}.c") for name in ("lane", "frame", "link", "verdicts")]
 
 # Parts of the run. One controller lives through CALM, so that it has time to show a leak.
 CALM = 0.2, 0.8
 SWITCH_IS_WARM = 0.2
 CONTROLLER_IS_WARM = 0.4
+
+WARM_EVENTS = 1_000_000  # Until then, the switch's tables touch new pages.
 
 
 class Soak:
@@ -99,7 +101,7 @@ class Soak:
                 self._sample(part)
                 sampled = now
         if any([process.stop(lane, timeout=90) for lane in self._lanes]):
-            raise EvsError(f"a lane failed:\n{self._complaints.read_text()}")
+            raise EvsError(f"a lane failed:\n{self._complaints.read_text(errors='replace')}")
         self._seconds = time.monotonic() - start
 
     def _sample(self, part):
@@ -108,7 +110,8 @@ class Soak:
 
         if part > SWITCH_IS_WARM:
             pid = self.switch.pid
-            if not self.switch.is_instrumented:  # A sanitizer keeps what is freed.
+            # A sanitizer keeps what is freed.
+            if not self.switch.is_instrumented and self.board.total("events") > WARM_EVENTS:
                 note("switch's memory", "MiB", 4, gauges.memory(pid))
             note("switch's descriptors", "", 4, gauges.descriptors(pid))
             note("store's size", "MiB", 1, gauges.database_size(self.controller.state / "rules.db"))
@@ -144,7 +147,7 @@ class Soak:
                 f"events; {entry.total('delivered'):,} delivered; "
                 f"{entry.total('in_doubt'):,} during one of {entry.acknowledged:,} changes",
             )
-        if complaints := self._complaints.read_text():
+        if complaints := self._complaints.read_text(errors="replace"):
             self.findings.append(("verdicts", complaints))
 
     def _check_books(self):

@@ -104,18 +104,29 @@ def window(rng, port):
         yield Change([rest.flows(rule)], Kind.WINDOW, start, length, stamp, again)
 
 
-def payloads(rng, port):
+def shared_thresholds(rng, port):
+    """Both lanes have the same types here. All values are equal, so each has to pass."""
+    for stamp in _stamps():
+        actions = [gate("SET_MOV_MAX", rng.randrange(1000)), set_dscp(stamp), BACK]
+        yield Change([rest.flows(rest.flow(port, actions))], stamp=stamp)
+
+
+def payloads(rng, port, **match):
     removal = []
     for number, stamp in enumerate(_stamps()):
-        name, (words, lines) = f"words{number}", _word_list(rng)
+        name, (words, lines) = f"words{port}.{number}", _word_list(rng)
         kind, action = rng.choice([(Kind.HIT, "VPATCH"), (Kind.MISS, "VPATCH_MISS")])
-        rule = rest.flow(port, [gate(action, name), set_dscp(stamp), BACK])
+        rule = rest.flow(port, [gate(action, name), set_dscp(stamp), BACK], **match)
         requests = [rest.patterns(name, lines), rest.flows(rule), *removal]
         yield Change(requests, kind, words, stamp=stamp)
         for _ in range(rng.randrange(3)):
             words, lines = _word_list(rng)
             yield Change([rest.patterns(name, lines)], kind, words, stamp=stamp)
         removal = [rest.patterns(name, None)]
+
+
+def tcp_payloads(rng, port):
+    return payloads(rng, port, nw_proto=6)
 
 
 def _file(port, source, *statements):
@@ -200,6 +211,8 @@ class Subject(NamedTuple):
     per_datagram: int = 1  # With more, its file is never deleted, so that its counters last.
     rising: bool = False
     sparse: bool = False
+    tcp: bool = False
+    fragments: bool = False
 
 
 SUBJECTS = [
@@ -207,11 +220,13 @@ SUBJECTS = [
     Subject(fields, sparse=True),
     Subject(moving_maximum, rising=True),
     Subject(window),
+    Subject(shared_thresholds, "EVNT,S%w,1000,,%i"),
     Subject(payloads),
+    Subject(tcp_payloads, tcp=True),
     Subject(native_query, sparse=True),
     Subject(statsd_query, "m.%k:%x|g|#id:%i", 4),
     Subject(influx_query, 's,k=T%k x=%xi,id="%i"', 4),
-    Subject(json_query, '{"k":%k,"v":{"x":%x},"id":"%i"}', 2),
+    Subject(json_query, '{"k":%k,"v":{"x":%x},"id":"%i"}', 2, fragments=True),
     Subject(csv_query, "T%k,<w%w>,%i", 4),
     Subject(windows),
 ]

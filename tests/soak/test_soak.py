@@ -18,6 +18,7 @@ def test_a_short_soak(patched_build):
     print("\n".join(soak.lines))
     assert not soak.findings
     assert soak.churn.counts["restarts"] >= 2
+    assert any(line.startswith("switch's memory") for line in soak.lines)
 
 
 @pytest.mark.slow
