@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import signal
@@ -92,8 +91,6 @@ def run(config: Config, announce: Callable[[str, str], None]) -> NoReturn:
     rest_socket, rest_address = _listen(config.listen, "--listen")
     openflow_socket, openflow_address = _listen(config.openflow, "--openflow")
 
-    # A batch makes millions of objects and no cycles. Left alone, the collector walks them often.
-    gc.set_threshold(100_000, 50, 100)
     hooks = Hooks(
         [each.prepare for each in EXTENSIONS if each.prepare],
         [each.ready for each in EXTENSIONS if each.ready],

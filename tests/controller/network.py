@@ -8,6 +8,7 @@ from evs_tools.controller import Controller
 from evs_tools.testbeds.base import DPID, EVENT_PORT
 from evs_tools.testbeds.hosts import ROLES
 from evs_tools.testbeds.namespaces import NamespaceTestbed
+from tests.controller.rig import reset
 
 
 class Network:
@@ -29,7 +30,7 @@ class Network:
         return self.api.send("POST", "/stats/flowentry/add", json=body)
 
     def reset(self):
-        self.api.delete(f"/stats/flowentry/clear/{DPID}")
+        reset(self.api, DPID)
 
     def send(self, sender, address, events):
         """Sends events, such as "TEMP,80", and returns those that each host received."""

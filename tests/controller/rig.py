@@ -5,6 +5,8 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import pytest
+
 from evs_tools import frames, process
 from evs_tools.controller import Controller
 from evs_tools.switch import DUMMY, Switch
@@ -37,6 +39,17 @@ def send_events(switch, events):
     switch.appctl("netdev-dummy/receive", "p1", *packets)
 
 
+def reset(api, dpid):
+    """Leaves a switch with only the default flow."""
+    for query in api.get("/queries"):
+        api.delete(f"/queries/{query['name']}")
+    api.post("/stats/groupentry/delete", {"dpid": dpid, "group_id": "ALL"})
+    api.post("/stats/meterentry/delete", {"dpid": dpid, "meter_id": "ALL"})
+    api.delete(f"/stats/flowentry/clear/{dpid}")
+    for report in api.get(f"/switches/{dpid}/patterns"):
+        api.delete(f"/switches/{dpid}/patterns/{report['name']}")
+
+
 @dataclass
 class Rig:
     switch: Switch
@@ -65,9 +78,7 @@ class Rig:
         return sum(float(line.split()[-1]) for line in lines if line.startswith(name + "{"))
 
     def reset(self):
-        self.api.post("/stats/groupentry/delete", {"dpid": DPID, "group_id": "ALL"})
-        self.api.post("/stats/meterentry/delete", {"dpid": DPID, "meter_id": "ALL"})
-        self.api.delete(f"/stats/flowentry/clear/{DPID}")
+        reset(self.api, DPID)
 
     def restart_controller(self, *args):
         self.controller.stop(kill=True)
@@ -99,6 +110,24 @@ def dummy_switch(build):
         for number in (1, 2, 3):
             switch.add_port("br0", f"p{number}", number, "type=dummy")
         yield switch
+
+
+def shared(make, build, *args):
+    """Returns two fixtures: what `make` sets up, once for a module, and the same after a reset.
+
+    `build` names a fixture. Tests use the second; the first only has to be in their module."""
+
+    @pytest.fixture(scope="module", name=f"_{make.__name__}_{build}")
+    def lasting(request):
+        with make(request.getfixturevalue(build), *args) as made:
+            yield made
+
+    def fresh(request):
+        made = request.getfixturevalue(f"_{make.__name__}_{build}")
+        made.reset()
+        return made
+
+    return lasting, pytest.fixture(fresh)
 
 
 @contextmanager

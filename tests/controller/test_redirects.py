@@ -9,18 +9,9 @@ from evs_tools.netns import Namespace
 from evs_tools.testbeds.base import DPID, EVENT_PORT
 from evs_tools.testbeds.hosts import BROKER, SINK, SOURCE
 from tests.controller.network import make_network
+from tests.controller.rig import shared
 
-
-@pytest.fixture(scope="module")
-def _network(patched_build):
-    with make_network(patched_build, "--gateway", f"{SINK.ip}/24") as made:
-        yield made
-
-
-@pytest.fixture
-def network(_network):
-    _network.reset()
-    return _network
+_network, network = shared(make_network, "patched_build", "--gateway", f"{SINK.ip}/24")
 
 
 def redirect(host, eth_type=0x0800, **more):

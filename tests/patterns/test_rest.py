@@ -5,26 +5,14 @@ import pytest
 from evs_tools import process
 from evs_tools.client import Rejected
 from evs_tools.frames import tcp, udp
-from tests.controller.rig import DPID, evs, make_rig, out, rule
+from tests.controller.rig import DPID, evs, make_rig, out, rule, shared
 
 SETS = f"/switches/{DPID}/patterns"
 RULES = b"""alert tcp any any -> any $WEB (msg:"<b>one</b>"; content:"needle"; sid:70;)
 alert tcp any any -> any any (msg:"two"; pcre:"/a/"; sid:71;)
 """
 
-
-@pytest.fixture(scope="module")
-def shared_rig(patched_build):
-    with make_rig(patched_build) as made:
-        yield made
-
-
-@pytest.fixture
-def rig(shared_rig):
-    shared_rig.reset()
-    for report in shared_rig.api.get(SETS):
-        shared_rig.api.delete(f"{SETS}/{report['name']}")
-    return shared_rig
+_rig, rig = shared(make_rig, "patched_build")
 
 
 def put(rig, data, name="s", **query):
@@ -160,7 +148,7 @@ def test_the_commands(rig, tmp_path):
     hits(rig, tcp(b"needle"))
     assert rig.evs("patterns", "hits", "s").split() == ["1", "[70]", "<b>one</b>"]
     assert "tcp 10.0.0.1:1000 > 10.0.0.2:80 [70]" in rig.evs("patterns", "hits", "s", "--recent")
-    rig.reset()
+    rig.api.delete(f"/stats/flowentry/clear/{DPID}")
     rig.evs("patterns", "delete", "s")
     assert rig.evs_json("patterns", "list") == []
 

@@ -13,7 +13,7 @@ from evs_tools.client import Rejected
 from evs_tools.testbeds.base import BRIDGE, DPID, EVENT_PORT
 from evs_tools.testbeds.hosts import BROKER, SINK, SOURCE
 from tests.controller.network import make_network
-from tests.controller.rig import EVS, UDP
+from tests.controller.rig import EVS, UDP, shared
 
 HEAD = f"""
 CREATE SOURCE TEMP (celsius FLOAT, sensor TEXT) FORMAT EVNT AT '{BROKER.ip}:{EVENT_PORT}';
@@ -24,19 +24,7 @@ HOT = "INSERT INTO hot SELECT * FROM TEMP WHERE celsius >= 80 CONSUME;\n"
 RISING = "DROP FROM TEMP QUALIFY celsius < max(celsius) OVER (PARTITION BY sensor);\n"
 COUNT = "INSERT INTO stats SELECT count(*) AS n FROM TEMP GROUP BY TUMBLE(3000 DAYS);\n"
 
-
-@pytest.fixture(scope="module")
-def _network(patched_build):
-    with make_network(patched_build) as network:
-        yield network
-
-
-@pytest.fixture
-def net(_network):
-    yield _network
-    for query in _network.api.get("/queries"):
-        _network.api.delete(f"/queries/{query['name']}")
-    _network.reset()
+_net, net = shared(make_network, "patched_build")
 
 
 def put(net, text, name="main", **options):
@@ -160,7 +148,7 @@ def test_queries_do_not_bypass_drop_rules(net, match, actions, arrivals):
 
 def test_clearing_the_rules_leaves_the_queries(net):
     put(net, HEAD + HOT)
-    net.reset()
+    net.api.delete(f"/stats/flowentry/clear/{DPID}")
     assert send(net, "TEMP,90") == {SINK: ["TEMP,90"]}
     assert len(net.api.get(f"/stats/flow/{DPID}")[str(DPID)]) >= 3
     net.api.delete("/queries/main")
