@@ -47,4 +47,6 @@ def compile_file(file: BinaryIO) -> "Module":
         Program([module])
     except BadInput as error:
         raise located(file.name, str(error), data) from None
+    if not module.sources:
+        raise EvsError(f"{file.name}: the file declares no source")
     return module

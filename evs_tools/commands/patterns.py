@@ -110,7 +110,7 @@ def delete(client: "Client", name: str, dpid: int | None) -> None:
 
 @command.command("compile")
 @click.argument("file", type=click.File("rb"))
-@click.argument("image", type=click.File("wb", lazy=True, atomic=True))
+@click.argument("image", type=click.File("wb", lazy=True))
 @import_options
 def compile_(file: BinaryIO, image: BinaryIO, **options: Any) -> None:
     """Write the IMAGE of a set, for a switch that has no EVS controller."""

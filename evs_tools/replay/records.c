@@ -17,9 +17,9 @@
 #define BATCH_SIZE (1 << 20) /* A batch ends once it has this many bytes. */
 #define RECORD_HEAD_LEN 16
 #define ETH_HEADER_LEN 14
+#define MAX_FRAME UINT16_MAX /* That the datapath takes. */
 
-static uint8_t
-    batch[BATCH_SIZE + RECORD_HEAD_LEN + ETH_HEADER_LEN + CAPTURE_MAX_PACKET];
+static uint8_t batch[BATCH_SIZE + RECORD_HEAD_LEN + MAX_FRAME];
 static size_t batch_size;
 
 static void
@@ -40,7 +40,7 @@ static void
 add_record(const struct capture *c, uint64_t port)
 {
     static const uint8_t macs[12] = {2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1};
-    size_t n = c->ip_len < CAPTURE_MAX_PACKET ? c->ip_len : CAPTURE_MAX_PACKET;
+    size_t n = c->ip_len;
     uint8_t *record = batch + batch_size, *frame = record + RECORD_HEAD_LEN;
 
     evs_put_be64(record, c->time_ns);
@@ -71,6 +71,12 @@ main(int argc, char *argv[])
                  "%s: only the start of packet %" PRIu64 " was captured; "
                  "capture whole packets, as tcpdump -s 0 does",
                  c.name, c.n_packets);
+        } else if (ETH_HEADER_LEN + c.ip_len > MAX_FRAME) {
+            write_batch();
+            errx(EXIT_FAILURE,
+                 "%s: packet %" PRIu64 " has over %d bytes, which is more "
+                 "than a switch takes",
+                 c.name, c.n_packets, MAX_FRAME - ETH_HEADER_LEN);
         }
         add_record(&c, port);
         if (batch_size >= BATCH_SIZE) {

@@ -1,6 +1,5 @@
 """Measures the time and the peak memory of a step, over all the processes that work on it."""
 
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +10,7 @@ from random import Random
 from evs_tools import process
 from evs_tools.process import Arg
 from experiments.framework import Sample
+from experiments.rig import usage
 
 # A child's peak memory counts that of its parent at the time, so a small parent starts it.
 _LAUNCHER = """\
@@ -22,14 +22,6 @@ _, status, usage = os.wait4(pid, 0)
 print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
-
-
-def _cpu_seconds(pid: int) -> float:
-    return time.clock_gettime(~pid << 3 | 2)  # The clock that clock_getcpuclockid() gives.
-
-
-def _peak_kb(pid: int) -> int:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
 
 
 class Meter:
@@ -52,7 +44,7 @@ class Meter:
     def step(self, name: str, running: list[int] | None = None) -> Iterator[Sample]:
         """Measures a `with` block. If it starts a server, `running` are those there before."""
         before = {
-            pid: _cpu_seconds(pid) for pid in (self.servers() if running is None else running)
+            pid: usage.cpu_seconds(pid) for pid in (self.servers() if running is None else running)
         }
         for pid in before:
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
@@ -61,18 +53,18 @@ class Meter:
         yield sample
         sample.setdefault("seconds", time.perf_counter() - start)
         for pid in self.servers():
-            sample["cpu_seconds"] += _cpu_seconds(pid) - before.get(pid, 0)
-            sample["peak_mb"] += _peak_kb(pid) * 1.024e-3
+            sample["cpu_seconds"] += usage.cpu_seconds(pid) - before.get(pid, 0)
+            sample["peak_mb"] += usage.memory_kb(pid, "VmHWM") * 1.024e-3
         self.samples.append(sample)
 
     def command(self, name: str, *argv: Arg) -> str:
         """Measures a command, and returns its output."""
         output = self._directory / "output"
         with self.step(name) as sample:
-            usage = process.run(
+            used = process.run(
                 sys.executable, "-ISc", _LAUNCHER, output, *argv, env=self.env, timeout=600
             )
-            seconds, cpu_seconds, peak_kb = map(float, usage.split())
+            seconds, cpu_seconds, peak_kb = map(float, used.split())
             sample.update(seconds=seconds, cpu_seconds=cpu_seconds, peak_mb=peak_kb * 1.024e-3)
         return output.read_text()
 

@@ -47,6 +47,8 @@ def change_flows(
 ) -> Response:
     """Takes one flow entry, or a list of them that applies wholly or not at all."""
     command = _command(cmd, requests.FLOW_COMMANDS)
+    if not data or data.isspace():
+        raise BadInput("the body is empty")
     dpid, mods = compiler.compile_flows(parse(data), command)
     warnings = controller.switch(dpid).apply(mods)
     return reply({"warnings": warnings}, 202) if warnings else Response()

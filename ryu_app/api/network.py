@@ -14,7 +14,7 @@ from ryu_app.rules.requests import U32, U64, Body
 
 router = APIRouter(prefix="/network", tags=["network"])
 
-Name = Annotated[str, Path(pattern=service.NAME)]
+Name = Annotated[str, Path(max_length=63, pattern=service.NAME)]
 
 
 class SwitchGroup(Body):

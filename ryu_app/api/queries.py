@@ -12,7 +12,7 @@ from ryu_app.text import utf8
 
 router = APIRouter(prefix="/queries", tags=["queries"])
 
-Name = Annotated[str, Path(pattern=service.NAME)]
+Name = Annotated[str, Path(max_length=63, pattern=service.NAME)]
 _FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
 
 

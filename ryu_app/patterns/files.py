@@ -77,6 +77,10 @@ def _without_case(signature: Signature) -> Signature:
 
 
 def _read_list(text: str) -> PatternSet:
+    if "\0" in text:
+        number = text.count("\n", 0, text.index("\0")) + 1
+        fix = 'save it as UTF-8, and write a zero byte as content:"|00|";'
+        raise PatternError(f"line {number}: this has zero bytes, as UTF-16 does; {fix}")
     first_lines: dict[str, int] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip(" \t"):
@@ -99,6 +103,9 @@ def _read_list(text: str) -> PatternSet:
         "a list has no comments, so a line that starts with # is a pattern": [
             number for line, number in first_lines.items() if line[0] == "#"
         ],
+        "this is not UTF-8, and its bytes are sought as they are": [
+            number for line, number in first_lines.items() if not _is_utf8(line)
+        ],
         "spaces at either end of a line are part of its pattern": [
             number for line, number in first_lines.items() if line != line.strip(" \t")
         ],
@@ -107,6 +114,10 @@ def _read_list(text: str) -> PatternSet:
             more = f" and {len(lines) - 1:,} more" if lines[1:] else ""
             result.notes.append(f"line {lines[0]}{more}: {surprise}")
     return result
+
+
+def _is_utf8(line: str) -> bool:
+    return line.isascii() or "\ufffd" not in line.encode("latin-1").decode(errors="replace")
 
 
 def _literal(text: bytes) -> tuple[Pattern, ...]:

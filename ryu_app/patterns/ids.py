@@ -28,8 +28,8 @@ _TCP = re.compile(
 _UDP = re.compile(r"udp|dhcp|ntp|tftp|snmp|ike(v2)?|bittorrent-dht")
 _NO_PAYLOAD = re.compile(r"icmp(v[46])?|igmp|sctp|gre|esp|arp|ether|pkthdr")
 _ENCODED = re.compile(r"http2|doh2|quic|websocket")
-_SID = re.compile(r"[;(]\s*+sid\s*+:\s*+([0-9]{1,10})\s*+[;)]")
-_VARIABLE = re.compile(r"(ip|port|)var\s+(\S+)\s+([^#]*).*")
+_SID = re.compile(r"[;(]\s*+[sS][iI][dD]\s*+:\s*+([0-9]{1,10})\s*+[;)]")
+_VARIABLE = re.compile(r"(ip|port|)var\s+(\S+)\s+([^#]*).*", re.IGNORECASE)
 
 
 class ParsedRule(NamedTuple):

@@ -13,12 +13,14 @@ from ryu_app.patterns.signature import PatternError
 
 MAX_RULE = 32_768
 
-_ACTION = r"(?:alert|block|config|s?drop|log|pass|react|reject(?:src|dst|both)?|rewrite)"
+_NO_BREAK_SPACE = "\xc2\xa0"
+_ACTION = r"(?i:alert|block|config|s?drop|log|pass|react|reject(?:src|dst|both)?|rewrite)"
 _DIRECTION = r"(?:->|<>|=>)"
 _IS_ACTION = re.compile(_ACTION)
 _LIST_SPACE = re.compile(r" (?:(?<=[\[,!] )|(?=[\],]))")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"?')
 _TWO_STRINGS = re.compile(r'"\s*+[\w.]++\s*+:\s*+!?"')
-_START = re.compile(rf"(?:{_ACTION}|(?:ip|port)?var)\s")
+_START = re.compile(rf"(?:{_ACTION}|(?i:(?:ip|port)?var))\s")
 _END = re.compile(r"\)\s*(?:#[^\"]*)?$")
 _RULE = re.compile(r"([^(]*)\((.*)\)\s*(?:#[^\"]*)?", re.DOTALL)
 _OPTION = re.compile(
@@ -34,7 +36,7 @@ _ANY_RULE = re.compile(
     rf"^[# \t]*+{_ACTION}[ \t]++[\w:-]++"
     rf"(?:[ \t](?>[^(\n]*?\s{_DIRECTION}\s)[^(\n]*+|\s*+(?=\(\s*+(?:msg|[gs]id|flow|content)\s*:))"
     r"\s*+\(",
-    re.MULTILINE,
+    re.MULTILINE | re.IGNORECASE,
 )
 
 
@@ -44,7 +46,7 @@ class Rule(NamedTuple):
 
 
 def has_rules(text: str) -> bool:
-    return bool(_ANY_RULE.search(text.replace("\\\n", " ")))
+    return bool(_ANY_RULE.search(text.replace("\\\n", " ").replace(_NO_BREAK_SPACE, " ")))
 
 
 def statements(text: str) -> Iterator[tuple[int, str]]:
@@ -85,6 +87,8 @@ def _check_length(text: str) -> None:
 
 def parse_rule(statement: str) -> Rule:
     _check_length(statement)
+    if _NO_BREAK_SPACE in statement and _NO_BREAK_SPACE in _STRING.sub("", statement):
+        raise PatternError("it has no-break spaces, as text from a web page does; replace them")
     match = _RULE.fullmatch(statement)
     if not match:
         raise PatternError("it is not a rule: a header, then options in parentheses")
@@ -93,6 +97,7 @@ def parse_rule(statement: str) -> Rule:
         raise PatternError("it does not start with an action such as alert")
     if len(header) > 2 and (len(header) != 7 or header[4] not in ("->", "<>", "=>")):
         raise PatternError("its header is not ACTION PROTOCOL ADDRESS PORT -> ADDRESS PORT")
+    header[0] = header[0].lower()
     return Rule(header, parse_options(match[2]))
 
 
@@ -109,7 +114,7 @@ def parse_content(value: str) -> tuple[bytes | None, list[str]]:
     match = _CONTENT.fullmatch(value)
     if not match or not match[2] or _TWO_STRINGS.search(match[2]):
         raise PatternError(f"the content {value[:40]} is not one quoted string")
-    modifiers = [modifier.strip() for modifier in match[3].split(",")[1:]]
+    modifiers = [modifier.strip().lower() for modifier in match[3].split(",")[1:]]
     return None if match[1] else _CONTENT_PART.sub(_decode, match[2]).encode("latin-1"), modifiers
 
 

@@ -1,6 +1,7 @@
 """Checks the types of expressions, and compiles them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import cycle
 
 from ryu_app.errors import BadInput
@@ -135,17 +136,23 @@ class Scope:
         whole = op is not Op.DIVIDE and Type.FLOAT not in (a.type, b.type)
         return terms.operate(op, Type.INT if whole else Type.FLOAT, a, b)
 
+    @contextmanager
+    def _chain(self, node: Node, n_links: int) -> Iterator[None]:
+        """The engine has an operator, one inside the other, for each link."""
+        if self._depth + n_links > MAX_DEPTH:
+            raise mistake(node.at, f"{TOO_DEEP}; each WHEN or further argument is a level")
+        self._depth += n_links
+        yield
+        self._depth -= n_links
+
     def _case(self, node: Node) -> Value:
         _, *whens, otherwise = node.parts
-        if self._depth + len(whens) > MAX_DEPTH:
-            raise mistake(node.at, f"CASE has at most {MAX_DEPTH - self._depth} WHENs here")
-        self._depth += len(whens)
-        results = self._alike([when.parts[1] for when in whens] + [otherwise] * bool(otherwise))
-        kind = _widest(results)
-        value = results.pop() if otherwise else terms.null(kind)
-        for when, result in reversed(list(zip(whens, results, strict=True))):
-            value = terms.operate(Op.CASE, kind, self.predicate(when.parts[0]), result, value)
-        self._depth -= len(whens)
+        with self._chain(node, len(whens)):
+            results = self._alike([when.parts[1] for when in whens] + [otherwise] * bool(otherwise))
+            kind = _widest(results)
+            value = results.pop() if otherwise else terms.null(kind)
+            for when, result in reversed(list(zip(whens, results, strict=True))):
+                value = terms.operate(Op.CASE, kind, self.predicate(when.parts[0]), result, value)
         return value
 
     def _call(self, node: Node) -> Value:
@@ -165,7 +172,8 @@ class Scope:
             raise mistake(node.at, f"{name}() takes {count} argument{'s' * (most != 1)}")
 
         if op is Op.COALESCE:
-            *firsts, value = self._alike(arguments)
+            with self._chain(node, len(arguments) - 2):
+                *firsts, value = self._alike(arguments)
             for first in reversed(firsts):
                 value = terms.operate(op, _widest([first, value]), first, value)
             return value

@@ -63,7 +63,7 @@ def _summary(
     def check(given: Sequence[float]) -> str | None:
         for value, (key, (low, high)) in zip(given, ranges.items(), strict=True):
             if not low <= value <= high or (isinstance(high, int) and value % 1):
-                return f"{key} is {'whole, ' * isinstance(high, int)}from {low:g} to {high:g}"
+                return f"{key} is {'whole, ' * isinstance(high, int)}from {low:g} to {high:,g}"
         return None
 
     usage = ", ".join([*operands, *required]) + "".join(f" [, {key}" for key in optional)

@@ -92,6 +92,8 @@ class Grammar:
             try:
                 tree: Tree[Token] = parser.feed_token(Token(terminal, "", number))
             except UnexpectedToken:
+                if shape[number - 1 : number + 2] == "0,0":
+                    raise mistake(place(number), 'unexpected ","; write a decimal point') from None
                 raise self._explain(parser, terminal, word, place(number)) from None
         return tree
 

@@ -21,18 +21,20 @@ INT64 = range(-(2**63), 2**63)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _BRACES_TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
 _CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_SLIPS = {"`": "remove the marks around the JSON", "/": "a comment starts with # or //"}
+_SLIPS |= dict.fromkeys("\u2018\u201c\u201d\u201e", "use plain quotes")
 # Each match is a run of JSON but for its kind of quotes, or one thing that needs more thought.
 _LENIENT = re.compile(
     r"""(?P<plain>(?:
           "[^"'\\]*+" | '[^"'\\\0-\x1f]*+'
         | [\s:\[\]{}]++
-        | ,(?!\s*+(?:\#[^\n]*+\s*+)*[\]}])
+        | ,(?!\s*+(?:(?:\#|//)[^\n]*+\s*+)*[\]}])
         | (?:-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)(?![\w.:/-])
         ){1,1000})
-    | , | \#[^\n]*+
+    | , | (?:\#|//)[^\n]*+ | [\xa0\ufeff]
     | (?P<string>"[^"\\]*+(?:\\.[^"\\]*+)*"?)
     | (?P<quoted>'[^'\\\n]*+(?:\\.[^'\\\n]*+)*')
-    | (?P<word>[^\s,\[\]{}"]++)""",
+    | (?P<word>[^\s\xa0,\[\]{}"]++)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 
@@ -120,6 +122,8 @@ def _rewrite(found: re.Match[str]) -> str:
     line = found.string.count("\n", 0, start) + 1
     key = re.search(r"""(\w+)["']\s*:\s*$""", found.string[max(0, start - 80) : start])
     place = f"line {line}: {key[1]}" if key else f"line {line}"
+    if fix := _SLIPS.get(word[0]):
+        raise BadInput(f"{place}: unexpected {word[:60]}; {fix}")
     what = "address" if re.fullmatch(r"[\da-fA-F]*([.:][\da-fA-F/]*){2,}", word[:99]) else "text"
     raise BadInput(f"{place}: unquoted {what} {word[:60]}; write {show(word.rstrip(':'))}")
 

@@ -122,10 +122,10 @@ def compile_program(actions_json: str, context: Context) -> Program:
                 'or drop with "actions": []'
             )
 
-    actions.sized(
-        b"".join(step.code for step in steps) + (_set_mac(bytes(6)) + HAIRPIN) * len(legs)
-    )
     targets = tuple(leg.target for leg in legs if leg.target)
+    actions.sized(
+        b"".join(step.code for step in steps) + (_set_mac(bytes(6)) + HAIRPIN) * len(targets)
+    )
     for target in targets:
         if ipaddress.ip_address(target.gateway or target.host).is_unspecified:
             raise BadInput(f"actions: {target.gateway or target.host} is no host's address")

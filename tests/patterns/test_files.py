@@ -24,12 +24,12 @@ def signature(text, **options):
 
 
 def test_a_line_of_a_list_is_literal():
-    lines = [b"a|00|b", b"c:\\x41", b"#!/bin/sh", b"GET ", b"\xff\x00", b"alert(1)", b"drop t (x;"]
+    lines = [b"a|00|b", b"c:\\x41", b"#!/bin/sh", b"GET ", b"\xff\x01", b"alert(1)", b"drop t (x;"]
     result = read_set(b"\n".join(lines))
     assert [(s.id, s.patterns) for s in result.signatures] == [
         (number, (Pattern(line),)) for number, line in enumerate(lines, 1)
     ]
-    assert [note.split(":")[0] for note in result.notes] == ["line 3", "line 4"]
+    assert [note.split(":")[0] for note in result.notes] == ["line 3", "line 5", "line 4"]
 
 
 def test_a_list_can_spell_any_bytes_and_ignore_case():
@@ -52,6 +52,11 @@ def test_files_as_people_save_them(text, saved):
     assert read_set(saved(text.encode())) == read_set(text.encode())
 
 
+def test_rules_in_capitals_are_not_taken_for_a_list():
+    text = "portvar P 80\n" + rule('content:"42"; nocase;', "tcp any any -> any $P")
+    assert encode([signature(text.upper())]) == encode([signature(text)])
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
@@ -63,6 +68,8 @@ def test_files_as_people_save_them(text, saved):
         (b'content:"a"; depth:1;', "line 1: a list takes only"),
         (b'content:"|4|"', "hexadecimal"),
         ("one".encode("utf-16"), "UTF-16"),
+        ("one".encode("utf-16-le"), "line 1: this has zero bytes, as UTF-16"),
+        (rule('content:"a";').replace(" ", "\xa0").encode(), "line 1: it has no-break spaces"),
         (gzip.compress(b"one"), "compressed"),
         (rule('content:"a";').encode() + b"\n/* open", "line 2 has no"),
     ],

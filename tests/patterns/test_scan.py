@@ -2,12 +2,15 @@
 
 import json
 import struct
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
 
 from evs_tools.commands.scan import command
 from evs_tools.frames import pcap, tcp, udp
+from evs_tools.scan.imports import import_set
+from ryu_app.patterns import files
 
 FRAMES = [udp(b"an error"), udp(b"fine"), tcp(b"fatal error", v6=True)]
 
@@ -97,9 +100,22 @@ def test_a_packet_that_was_captured_in_part(evs_scan):
     record = struct.pack("<8xII", 50, len(frame)) + frame[:50]
     done = evs_scan(pcap([]) + record, "--count", patterns=b"error")
     assert (done.stdout, "only in part" in done.stderr) == ("1\n", True)
-    assert evs_scan(pcap([]) + record, "--count", patterns=b"error\0").stdout == "0\n"
+    assert evs_scan(pcap([]) + record, "--count", patterns=b'content:"error|00|";').stdout == "0\n"
 
 
 def test_a_segment_that_was_captured_before_the_nic_split_it(evs_scan):
     frame = tcp(bytes(30_000) + b"error")
     assert evs_scan(pcap([frame[:16] + b"\0\0" + frame[18:]]), "--count").stdout == "1\n"
+
+
+def test_a_large_import_is_kept_for_the_same_file_and_options(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVS_CACHE", str(tmp_path))
+    monkeypatch.setattr(files, "read_set", read_set := Mock(wraps=files.read_set))
+    data = b"".join(b"Pattern %0200d\n" % number for number in range(2000))
+    first = import_set(data)
+    assert import_set(data) == first
+    assert read_set.call_count == 1
+    assert import_set(data, nocase=True) != first != import_set(data + b"more")
+    for entry in tmp_path.glob("patterns/*/set"):
+        entry.write_bytes(entry.read_bytes()[:999])
+    assert import_set(data) == first

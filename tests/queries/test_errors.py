@@ -37,6 +37,7 @@ MISTAKES = [
     ("DROP FROM TEMP WHERE sensor IN ('a', ^-2, 'b')", "put it in single quotes"),
     ("DROP FROM TEMP WHERE celsius IN (1, 2, 3 ^4, 5)", 'expected ")" or ","'),
     ("DROP FROM TEMP WHERE celsius IN (1, ^1e999, 3)", "out of range"),
+    ("DROP FROM TEMP WHERE celsius < 25^,5", "write a decimal point"),
     ("DROP FROM TEMP ^/* a; b", "no */"),
     ("^Queries for the plant", "a comment starts with --"),
     (f"{SELECT} sensor {SILENCE} EXPECT ('a', (^'b', 'c'), 'd')", "a key has 1 values"),

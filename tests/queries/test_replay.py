@@ -50,6 +50,15 @@ def test_replay(replay):
     ]
 
 
+def test_a_capture_of_many_batches_comes_out_whole_and_in_order(replay):
+    events = [f"TEMP,{number % 100},{number:0500}" for number in range(6000)]
+    text = f"{HEAD} INSERT INTO out SELECT * FROM TEMP WHERE celsius >= 80 CONSUME"
+    assert replay(text, pcap(enumerate(events))) == [
+        ("out" if number % 100 >= 80 else None, f"EVNT,{event}")
+        for number, event in enumerate(events)
+    ]
+
+
 def test_pattern_sets(replay, tmp_path):
     text = HEAD + "DROP FROM TEMP WHERE payload MATCHES 'noise'"
     with pytest.raises(CommandError, match="add --patterns noise=FILE"):
@@ -60,6 +69,8 @@ def test_pattern_sets(replay, tmp_path):
 
 
 def test_bad_input(replay):
+    with pytest.raises(CommandError, match="declares no source"):
+        replay("-- Nothing yet\n", pcap(SCRIPT))
     with pytest.raises(CommandError, match="not a pcap or pcapng file"):
         replay(TEXT, b"EVNT,TEMP,1\n" * 9)
     with pytest.raises(CommandError, match="after packet 4: truncated"):
