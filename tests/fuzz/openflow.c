@@ -38,7 +38,9 @@ struct rule_part {
 };
 
 static struct dpif_backer backer = {.type = "netdev"};
-static struct ofproto_dpif bridge = {.backer = &backer};
+static struct oftable no_tables;
+static struct ofproto_dpif bridge = {.up.tables = &no_tables,
+                                     .backer = &backer};
 
 static struct evs_instance *instances[MAX_GATES];
 static size_t n_instances;
