@@ -30,7 +30,7 @@ enum evs_role {
     EVS_N_ROLES
 };
 
-#define EVS_MAX_OUTPUTS 64
+#define EVS_MAX_OUTPUTS 72 /* 60 that are selected, and those added. */
 
 /* What a derived event holds. */
 struct evs_projection {

@@ -5,7 +5,7 @@
 #include <arpa/inet.h>
 #include "evs-deliver.h"
 
-#define MAX_FIELDS 64
+#define MAX_FIELDS 72 /* 60 that are declared, and the format's own. */
 #define MAX_STATEMENTS 200000
 
 static struct evs_statement *
