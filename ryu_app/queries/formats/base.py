@@ -76,6 +76,13 @@ def take_type(outputs: list[Output], stream: str) -> Output:
 
 
 def lines(quoted: bytes = b"") -> Callable[[bytes], list[bytes]]:
-    """Returns what splits a datagram at the line ends outside matches of the pattern `quoted`."""
+    """Returns what splits a datagram at the line ends outside matches of the pattern `quoted`.
+
+    Only a match with a double quote in it can hold a line end."""
     line = re.compile(rb"(?:%s[^\n])+" % (quoted and quoted + b"|"), re.DOTALL)
-    return lambda payload: [each.rstrip(b"\r") for each in line.findall(payload) if each.strip()]
+
+    def split(payload: bytes) -> list[bytes]:
+        found = line.findall(payload) if quoted and b'"' in payload else payload.split(b"\n")
+        return [each.rstrip(b"\r") for each in found if each.strip()]
+
+    return split
