@@ -20,16 +20,14 @@ N_EVENTS = 30_000
 FOREVER = "TUMBLE(3660 DAYS)"
 
 
-def install(switch, statements):
-    """Each statement has "{}" for a stream of its own."""
-    streams = (f"CREATE STREAM s{i} AT '10.1.1.1:{1000 + i}';" for i in range(len(statements)))
-    texts = (each.replace("{}", f"s{i}") + ";" for i, each in enumerate(statements))
-    program = Program([compile_module("test", "".join([generate.SOURCE, *streams, *texts]))])
+def install(switch, text):
+    program = Program([compile_module("test", text)])
     replay.install(switch, program, lambda _: b"\2" * 6, [f"priority=1,udp,actions={OUT}"])
 
 
-def run(build, statements, events):
-    """Gives the threads alternate events, and edits the queries meanwhile."""
+def run_frames(build, text, shares, n_events):
+    """Gives each thread its share of frames, edits the queries meanwhile, and returns the frames
+    that come out. `text` declares the source E, with a column `id`."""
     with DpdkRig(build, n_threads=2) as rig:
         switch, output = rig.switch, rig.switch.rundir / "out.pcap"
         inputs = [switch.rundir / f"{queue}.pcap" for queue in (0, 1)]
@@ -41,27 +39,36 @@ def run(build, statements, events):
             *rig.port(IN, "net_pcap", queues, "options:n_rxq=2", pinning),
             *rig.port(OUT, "net_pcap", f"tx_pcap={output}"),
         )
-        install(switch, statements)
+        install(switch, text)
 
         # A new port is polled before the bridge knows it, so the events wait for it to restart.
-        for queue, file in enumerate(inputs):
+        for share, file in zip(shares, inputs, strict=True):
             file.unlink()
-            file.write_bytes(frames.pcap(map(frame, events[queue::2])))
+            file.write_bytes(frames.pcap(share))
         switch.vsctl("--no-wait", "set", "Interface", f"p{IN}", "options:n_rxq_desc=1024")
 
         def edit_and_count():
-            install(switch, [*statements, f"DROP FROM E WHERE id = {random.uniform(-9, -1)}"])
+            install(switch, f"{text} DROP FROM E WHERE id = {random.uniform(-9, -1)}")
             shown = replay.control(switch, "object/show", kind=KIND, name=NAME, limit=1)
-            return shown["listeners"][0]["events"] == len(events)
+            return shown["listeners"][0]["events"] == n_events
 
         process.wait_for(edit_and_count, "the events")
-        shares = re.findall(r"packets received: (\d+)", switch.appctl("dpif-netdev/pmd-stats-show"))
-        assert shares.count(str(len(events) // 2)) == 2
+        counts = re.findall(r"packets received: (\d+)", switch.appctl("dpif-netdev/pmd-stats-show"))
+        assert sorted(map(int, counts))[-2:] == sorted(map(len, shares))
         switch.appctl("exit")
         process.wait_for(lambda: not (switch.rundir / "ovs-vswitchd.pid").exists(), "the exit")
-        by_stream = defaultdict(list)
-        for each in Reassembler().datagrams(frames.unpack_records(output.read_bytes())):
-            by_stream[int(each.destination[-4:]) - 1000].append(each.payload)
+        return frames.unpack_records(output.read_bytes())
+
+
+def run(build, statements, events):
+    """The threads get alternate events. Each statement has "{}" for a stream of its own."""
+    streams = (f"CREATE STREAM s{i} AT '10.1.1.1:{1000 + i}';" for i in range(len(statements)))
+    texts = (each.replace("{}", f"s{i}") + ";" for i, each in enumerate(statements))
+    text = "".join([generate.SOURCE, *streams, *texts])
+    shares = [list(map(frame, events[queue::2])) for queue in (0, 1)]
+    by_stream = defaultdict(list)
+    for each in Reassembler().datagrams(run_frames(build, text, shares, len(events))):
+        by_stream[int(each.destination[-4:]) - 1000].append(each.payload)
     return by_stream
 
 
