@@ -25,11 +25,13 @@ async def list_datapath_ids(controller: TheController) -> list[int]:
 
 def list_flows(switch: TheSwitch, body: JsonBody) -> Response:
     wanted = requests.check(requests.FlowFilter, body)
-    flows = [
-        render_flow(flow, switch.entries.get(flow.key))
-        for flow in switch.online().flows(_request(switch, wanted))
-        if wanted.priority in (None, flow.priority)
-    ]
+    held = switch.online().flows(_request(switch, wanted))
+    with wire.reading():
+        flows = [
+            render_flow(flow, switch.entries.get(flow.key))
+            for flow in held
+            if wanted.priority in (None, flow.priority)
+        ]
     return reply({switch.dpid: flows})
 
 
@@ -56,7 +58,8 @@ for _name, _route in (("flow", list_flows), ("flowdesc", list_flows), ("aggregat
 @router.get("/groupdesc/{dpid}")
 def describe_groups(switch: TheSwitch) -> Response:
     data = switch.online().connection.multipart(ofp.OFPMP_GROUP_DESC)
-    return reply({switch.dpid: list(map(render_group, wire.records(data)))})
+    with wire.reading():
+        return reply({switch.dpid: list(map(render_group, wire.records(data)))})
 
 
 @router.get("/groupdesc/{dpid}/{group_id}")

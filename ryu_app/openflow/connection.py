@@ -91,18 +91,25 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self.heard = time.monotonic()
-        data, at = self._buffer + data, 0
+        try:
+            with wire.reading():
+                self._buffer = self._receive_all(self._buffer + data)
+        except Unavailable as error:
+            LOG.warning("%s: %s", self.address[0], error)
+            self._transport.abort()
+
+    def _receive_all(self, data: bytes) -> bytes:
+        """Returns the start of a message that is not yet whole."""
+        at = 0
         while len(data) - at >= wire.HEADER.size:
             version, kind, length, xid = wire.HEADER.unpack_from(data, at)
             if length < wire.HEADER.size or (version != ofp.OFP_VERSION and kind > ofp.OFPT_ERROR):
-                LOG.warning("%s does not speak OpenFlow 1.3", self.address[0])
-                self._transport.abort()
-                return
+                raise Unavailable("the switch does not speak OpenFlow 1.3")
             if len(data) - at < length:
                 break
             self._receive(kind, xid, data[at : at + length])
             at += length
-        self._buffer = data[at:]
+        return data[at:]
 
     def _receive(self, kind: int, xid: int, whole: bytes) -> None:
         if kind == ofp.OFPT_ECHO_REQUEST:
@@ -192,7 +199,8 @@ class Connection(asyncio.Protocol):
         """Runs one of the patched switch's control commands."""
         parts = self.request(control_message(command, data, **arguments))
         text = b"".join(part.body[wire.EXPERIMENTER.size :] for part in parts)
-        reply: dict[str, Any] = json.loads(text.decode(errors="replace"))
+        with wire.reading():
+            reply: dict[str, Any] = {**json.loads(text.decode(errors="replace"))}
         if "error" in reply:
             raise Refused(f"the switch refused {command}: {reply['error']}")
         return reply

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import xxhash
 
 from ryu_app.errors import Refused
+from ryu_app.openflow import wire
 from ryu_app.openflow.connection import Connection
 
 _PART = 64_000  # An OpenFlow message ends at 64 KiB.
@@ -17,8 +18,9 @@ def digest(data: bytes) -> str:
 
 def digests(connection: Connection, kind: str) -> dict[str, str]:
     """Returns the digest of each object of one kind that the switch holds, by name."""
-    objects = connection.control("object/list")["objects"]
-    return {each["name"]: each["digest"] for each in objects if each["kind"] == kind}
+    reply = connection.control("object/list")
+    with wire.reading():
+        return {each["name"]: each["digest"] for each in reply["objects"] if each["kind"] == kind}
 
 
 def put(connection: Connection, kind: str, name: str, data: bytes) -> None:

@@ -43,7 +43,8 @@ _CAUSES = {
 
 def explain(error: bytes) -> str:
     """Returns the name of the error in the body of an error message, and its usual cause."""
-    kind, code = wire.TYPE_LENGTH.unpack_from(error)
+    with wire.reading():
+        kind, code = wire.TYPE_LENGTH.unpack_from(error)
     if kind == ofp.OFPET_EXPERIMENTER:
         names = (n for n, value in vars(ofp).items() if n.startswith("ONFERR_") and value == code)
         return next(names, f"error {code} of experimenter 0x{error[4:8].hex()}")

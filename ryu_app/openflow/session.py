@@ -26,8 +26,9 @@ class Session:
                 "run the one that `evs build` makes"
             )
         else:
-            self.datapath = hello["datapath"]
-            if not hello["supported"]:
+            with wire.reading():
+                self.datapath, supported = hello["datapath"], hello["supported"]
+            if not supported:
                 self.no_events = (
                     f"the bridge's {self.datapath} datapath cannot run event rules; "
                     "use datapath_type=netdev, without hardware offload"
@@ -40,7 +41,9 @@ class Session:
             raise Refused(self.no_events)
 
     def flows(self, request: bytes = _EVERY_FLOW + wire.pack_match(b"")) -> list[Flow]:
-        return list(wire.unpack_flows(self.connection.multipart(ofp.OFPMP_FLOW, request)))
+        dump = self.connection.multipart(ofp.OFPMP_FLOW, request)
+        with wire.reading():
+            return list(wire.unpack_flows(dump))
 
     def send_each(self, messages: Sequence[Message]) -> dict[int, bytes]:
         """Makes each message live or fail on its own. Returns the errors, by index."""

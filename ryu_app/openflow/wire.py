@@ -5,11 +5,14 @@ classes do the same work some twenty times slower, so they serve only the occasi
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from struct import Struct
 from typing import NamedTuple
 
 from os_ken.ofproto import ofproto_common
 from os_ken.ofproto import ofproto_v1_3 as ofp
+
+from ryu_app.errors import Unavailable
 
 EVS_ID = 0x000E5653
 EVS_BYTES = EVS_ID.to_bytes(4)
@@ -71,6 +74,17 @@ class Flow(NamedTuple):
     @property
     def key(self) -> bytes:
         return flow_key(self.table_id, self.priority, b"".join(sorted(self.fields)))
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Goes around code that takes what a switch sent to be well formed."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except Exception as cause:  # os-ken's parsers raise no narrower class.
+        raise Unavailable(f"the switch sent a malformed message: {cause!r}") from cause
 
 
 def flow_key(table_id: int, priority: int, oxms: bytes) -> bytes:
