@@ -1,7 +1,8 @@
 """Builds and runs the libFuzzer targets in this folder, under ASan and UBSan.
 
 A target is NAME.c, linked with the engine. Its first inputs are the files in seeds/NAME/, and
-what seeds() yields in NAME.py, if there is one. That may have its own build() too."""
+what seeds() yields in NAME.py, if there is one. That may have its own build() too. A target in
+Python runs under Atheris, which takes libFuzzer's options."""
 
 import importlib
 import re
@@ -16,7 +17,7 @@ from evs_tools.cc import compile_c
 from evs_tools.errors import EvsError
 
 FOLDER = Path(__file__).parent
-TARGETS = sorted(path.stem for path in FOLDER.glob("*.c"))
+TARGETS = sorted(["controller", *(path.stem for path in FOLDER.glob("*.c"))])
 FLAGS = ("-O1", "-fsanitize=fuzzer", "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION")
 
 
@@ -27,11 +28,12 @@ def _module(target):
 
 def compile_target(target, sources=(), **options):
     sources = [FOLDER / f"{target}.c", *sources]
-    return compile_c(target, sources, sanitize=True, compiler="clang", cflags=FLAGS, **options)
+    return [compile_c(target, sources, sanitize=True, compiler="clang", cflags=FLAGS, **options)]
 
 
 @cache
 def build(target):
+    """Returns the command that runs `target`."""
     return getattr(_module(target), "build", compile_target)(target)
 
 
@@ -42,12 +44,13 @@ def fuzz(target, corpus, *flags):
     for seed in module.seeds() if (module := _module(target)) else ():
         (corpus / f"seed-{xxhash.xxh64_hexdigest(seed)}").write_bytes(seed)
     seeds = FOLDER / "seeds" / target
-    command = [build(target), f"-artifact_prefix={corpus}/", "-timeout=60", *flags, corpus]
+    command = [*build(target), f"-artifact_prefix={corpus}/", "-timeout=60", *flags, corpus]
     command += [seeds] if seeds.exists() else []
     # In our own process group, so that Ctrl-Z suspends it too.
-    options = {"stderr": subprocess.PIPE, "errors": "replace", "start_new_session": False}
-    with process.running(*command, **options) as child:
-        log = child.communicate()[1]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "start_new_session": False}
+    with process.running(*command, errors="replace", **options) as child:
+        log = child.communicate()[0]
     if child.returncode:
-        raise EvsError(f"{target} failed:\n{log[-4000:]}")
+        report = re.sub(r"^#\d+\t.*\n", "", log, flags=re.MULTILINE)  # Without the progress.
+        raise EvsError(f"{target} failed:\n{report[-6000:]}")
     return int(re.findall(r"^Done (\d+) runs", log, re.MULTILINE)[-1])

@@ -1,5 +1,7 @@
 """Writes the inputs that script.h reads."""
 
+SEPARATOR = b"\n%%"
+
 
 def step(letter, *parts):
     """A part is a byte's value, a text or bytes."""
@@ -11,4 +13,4 @@ def step(letter, *parts):
 
 
 def script(*steps):
-    return b"\n%%".join(steps)
+    return SEPARATOR.join(steps)

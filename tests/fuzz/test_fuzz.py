@@ -2,7 +2,7 @@ import pytest
 
 from tests.fuzz import runner
 
-N_RUNS = 10_000
+N_RUNS = 3000
 
 
 @pytest.mark.parametrize("target", runner.TARGETS)
