@@ -14,10 +14,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from evs_tools import cache, dpdk, ovs_tree, paths, process
+from evs_tools import cache, debs, dpdk, ovs_tree, paths, process, releases
 from evs_tools.errors import EvsError
 
-DEBIAN_SOURCE = Path("/usr/src/openvswitch/openvswitch.tar.gz")
 SANITIZER_FLAGS = (
     "-fsanitize=address,undefined",
     "-fno-sanitize-recover=all",
@@ -28,19 +27,19 @@ SANITIZER_FLAGS = (
 class Variant(StrEnum):
     PATCHED = "patched"
     STOCK = "stock"
-    SANITIZED = "sanitized"  # Patched, under ASan and UBSan, without DPDK and AF_XDP.
+    SANITIZED = "sanitized"  # Patched, under ASan and UBSan, without DPDK.
     THREADS = "threads"  # The same under TSan.
 
 
 # The state directories stay apart from those of a packaged Open vSwitch.
-_COMMON = ("--localstatedir=/usr/local/var", "--sysconfdir=/usr/local/etc")
-_OPTIMISED = ("--enable-Werror", *_COMMON, "--with-dpdk=shared", "--enable-afxdp")
+_COMMON = ("--localstatedir=/usr/local/var", "--sysconfdir=/usr/local/etc", "--enable-afxdp")
+_OPTIMISED = (*_COMMON, "--enable-Werror")  # With DPDK too, where the machine's fits the release.
 _CONFIGURE = {
     Variant.PATCHED: _OPTIMISED,
     Variant.STOCK: _OPTIMISED,
     # No -Werror: the instrumentation makes GCC warn about sound code in Open vSwitch.
-    Variant.SANITIZED: (*_COMMON, "--disable-afxdp", f"CFLAGS=-g -O1 {' '.join(SANITIZER_FLAGS)}"),
-    Variant.THREADS: (*_COMMON, "--disable-afxdp", "CFLAGS=-g -O1 -fsanitize=thread -Wno-tsan"),
+    Variant.SANITIZED: (*_COMMON, f"CFLAGS=-g -O1 {' '.join(SANITIZER_FLAGS)}"),
+    Variant.THREADS: (*_COMMON, "CFLAGS=-g -O1 -fsanitize=thread -Wno-tsan"),
 }
 
 # Installs the programs and their data, without the libraries, tests and manuals.
@@ -53,15 +52,24 @@ evs-install: install-binPROGRAMS install-sbinPROGRAMS install-binSCRIPTS install
 # Generated files that hold the installation's path.
 _HOLD_PREFIX = ("lib/dirs.c", "utilities/ovs-lib", "utilities/ovs-ctl")
 
-_PROGRAMS = {"gcc": "gcc", "make": "make", "patch": "patch", "pkg-config": "pkgconf"}
-_PROGRAMS |= {"autoreconf": "autoconf", "automake": "automake", "libtoolize": "libtool"}
-
 
 @dataclass(frozen=True)
 class Build:
     """An installed Open vSwitch."""
 
     prefix: Path
+    variant: Variant = Variant.PATCHED
+
+    @property
+    def has_dpdk(self) -> bool:
+        return "DPDK" in process.run(self.program("ovs-vswitchd"), "--version")
+
+    def require_dpdk(self) -> None:
+        if not self.has_dpdk:
+            raise EvsError(
+                "this build of the switch has no DPDK: the machine's does not fit its release of "
+                "Open vSwitch. Build the release that this Debian carries, or use AF_XDP ports"
+            )
 
     @property
     def schema(self) -> Path:
@@ -84,28 +92,30 @@ class Build:
         return {**os.environ, "PATH": f"{self.path}{os.pathsep}{os.environ['PATH']}"}
 
 
-def build(variant: Variant = Variant.PATCHED, source: Path | None = None) -> Build:
+def build(variant: Variant = Variant.PATCHED, source: str | Path | None = None) -> Build:
     """Returns the build of today's sources, making it first if the cache lacks it.
 
-    `source` is a tarball of Open vSwitch: by default $EVS_OVS_SOURCE, or else Debian's."""
-    tarball = _tarball(source)
-    prefix = _prefix(variant, tarball)
+    `source` is that of Open vSwitch, as for releases.locate()."""
+    source = releases.locate(source)
+    prefix = _prefix(variant, source)
     if not cache.use(prefix):
-        with _locked_tree(variant, tarball) as tree:
-            prefix = _prefix(variant, tarball)  # The sources may have changed while we waited.
+        with _locked_tree(variant, source) as tree:
+            prefix = _prefix(variant, source)  # The sources may have changed while we waited.
             if not prefix.exists():
-                _prepare(tree, variant, tarball)
+                _prepare(tree, variant, source)
                 _install(tree, prefix, f"Compiling the {variant} switch")
                 cache.prune(prefix.parent, f"{variant}-*", keep=3)
-    return Build(prefix)
+    return Build(prefix, variant)
 
 
 @contextmanager
-def work_tree(variant: Variant = Variant.PATCHED, source: Path | None = None) -> Iterator[Path]:
+def work_tree(
+    variant: Variant = Variant.PATCHED, source: str | Path | None = None
+) -> Iterator[Path]:
     """Yields the variant's work tree: locked, configured, and holding today's sources."""
-    tarball = _tarball(source)
-    with _locked_tree(variant, tarball) as tree:
-        _prepare(tree, variant, tarball)
+    source = releases.locate(source)
+    with _locked_tree(variant, source) as tree:
+        _prepare(tree, variant, source)
         yield tree
 
 
@@ -120,25 +130,21 @@ def compiler_environ() -> dict[str, str]:
     return {**environ, "PATH": f"/usr/lib/ccache{os.pathsep}{environ['PATH']}"}
 
 
-def _tarball(source: Path | None) -> Path:
-    tarball = source or Path(os.environ.get("EVS_OVS_SOURCE") or DEBIAN_SOURCE)
-    if not tarball.is_file():
-        raise EvsError(
-            f"no Open vSwitch source at {tarball}: run `make build`, install the Debian package "
-            "openvswitch-source, or name a release tarball with --source or EVS_OVS_SOURCE"
-        )
-    return tarball.resolve()
+def _key(variant: Variant, source: Path) -> str:
+    """Returns a digest of what a work tree is configured from."""
+    return cache.digest(releases.fingerprint(source), *_CONFIGURE[variant], *dpdk.installed())
 
 
-def _prefix(variant: Variant, tarball: Path) -> Path:
+def _prefix(variant: Variant, source: Path) -> Path:
     ours = [] if variant is Variant.STOCK else ovs_tree.inputs()
-    key = cache.digest(tarball, *_CONFIGURE[variant], _MAKEFILE, *ours)
-    return paths.cache_dir() / "switch" / f"{variant}-{key}"
+    key = cache.digest(_key(variant, source), _MAKEFILE, *ours)
+    return paths.cached("switch", f"{variant}-{key}")
 
 
 @contextmanager
-def _locked_tree(variant: Variant, tarball: Path) -> Iterator[Path]:
-    tree = paths.cache_dir() / "work" / f"{variant}-{cache.digest(tarball, *_CONFIGURE[variant])}"
+def _locked_tree(variant: Variant, source: Path) -> Iterator[Path]:
+    debs.require("build/switch", "build/tools")
+    tree = paths.cache_dir() / "work" / f"{variant}-{_key(variant, source)}"
 
     def waiting() -> None:
         print(f"Waiting for another build in {tree}", file=sys.stderr)
@@ -147,20 +153,27 @@ def _locked_tree(variant: Variant, tarball: Path) -> Iterator[Path]:
         yield tree
 
 
-def _prepare(tree: Path, variant: Variant, tarball: Path) -> None:
-    for program, package in _PROGRAMS.items():
-        process.require(program, package)
-    ovs_tree.update(tree, tarball, patched=variant is not Variant.STOCK)
+def _prepare(tree: Path, variant: Variant, source: Path) -> None:
+    ovs_tree.update(tree, source, patched=variant is not Variant.STOCK)
     makefile = tree / "evs.mk"
     if not makefile.exists():
-        found = dpdk.configure_arguments() if _CONFIGURE[variant] is _OPTIMISED else []
+        found = []
+        if _CONFIGURE[variant] is _OPTIMISED:
+            found = dpdk.configure_arguments(releases.find(ovs_tree.release_of(tree)).dpdk_abi)
         _step(tree, f"Preparing the {variant} switch", "./boot.sh")
         _step(tree, "Configuring it", "./configure", *_CONFIGURE[variant], *found)
     makefile.write_text(_MAKEFILE)
 
 
 def _make() -> list[str]:
-    return ["make", "-f", "evs.mk", f"-j{len(os.sched_getaffinity(0))}"]
+    return [
+        "make",
+        "-s",
+        "LIBTOOLFLAGS=--silent",
+        "-f",
+        "evs.mk",
+        f"-j{len(os.sched_getaffinity(0))}",
+    ]
 
 
 def _install(tree: Path, prefix: Path, title: str) -> None:
@@ -185,7 +198,5 @@ def _step(tree: Path, title: str, *argv: str) -> None:
             argv, cwd=tree, env=compiler_environ(), stdout=output, stderr=subprocess.STDOUT
         )
     if status:
-        lines = log.read_text(errors="replace").splitlines()
-        noise = ("libtool: ", "/bin/bash ", "/bin/sh ", "depbase=", "mv -f ", "gcc ", "checking ")
-        tail = [line for line in lines if not line.startswith(noise)][-40:]
+        tail = log.read_text(errors="replace").splitlines()[-40:]
         raise EvsError("\n".join([f"{title} failed. The end of {log}:", *tail]))

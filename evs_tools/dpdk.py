@@ -6,18 +6,34 @@ and links to the system's run-time libraries."""
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from evs_tools import debs
 from evs_tools.errors import EvsError
 
 _LIBRARIES = ("vhost", "ethdev", "meter", "mbuf", "mempool", "ring", "net", "eal")
+_PLACES = [
+    f"{prefix}/{lib}"
+    for prefix in ("/usr", "/usr/local")
+    for lib in ("lib", "lib64", "lib/x86_64-linux-gnu")
+]
 
 
-def configure_arguments() -> list[str]:
-    """Returns what configure needs beyond --with-dpdk: nothing if pkg-config knows DPDK."""
-    if subprocess.call(["pkg-config", "--exists", "libdpdk"]) == 0:
+def installed() -> list[str]:
+    """Returns the ABI versions of the DPDK libraries on this machine."""
+    links = [link for place in _PLACES for link in Path(place).glob("librte_eal.so.??")]
+    return sorted({link.suffix[1:] for link in links})
+
+
+def configure_arguments(abi: int) -> list[str]:
+    """Returns what makes configure use DPDK, or nothing if the machine's does not have `abi`."""
+    if str(abi) not in installed():
+        print(f"Building without DPDK ports, which need DPDK {abi - 1}.11", file=sys.stderr)
         return []
+    wanted = [f"libdpdk >= {abi - 1}.11", f"libdpdk < {abi}"]
+    if subprocess.call(["pkg-config", "--exists", *wanted]) == 0:
+        return ["--with-dpdk=shared"]
     usr = debs.unpacked("libdpdk-dev") / "usr"
     config = next(usr.glob("include/*/dpdk/rte_build_config.h"))
     # For these drivers configure would link libraries that only a static DPDK needs.
@@ -29,9 +45,10 @@ def configure_arguments() -> list[str]:
         link = links[f"librte_{name}.so"]
         soname = link.readlink().name
         if not Path("/usr/lib", link.parent.name, soname).exists():
-            raise EvsError(f"DPDK's {soname} is not installed: run `make build`")
+            raise EvsError(f"DPDK's {soname} is not installed: run `evs setup`")
         libs.append(f"-l:{soname}")
     return [
+        "--with-dpdk=shared",
         f"DPDK_CFLAGS=-I{usr}/include/dpdk -I{config.parent} -include rte_config.h",
         f"DPDK_LIBS={' '.join(libs)}",
     ]

@@ -1,14 +1,14 @@
-"""Keeps a work tree of Open vSwitch equal to its tarball plus, optionally, EVS."""
+"""Keeps a work tree of Open vSwitch equal to its source plus, optionally, EVS."""
 
 import re
 import shutil
 import tempfile
 from pathlib import Path
 
-from evs_tools import paths, process
+from evs_tools import paths, process, releases
 from evs_tools.errors import EvsError
 
-# Lists the files of a work tree that may differ from the tarball's.
+# Lists the files of a work tree that may differ from the source's.
 _CHANGED = ".evs-changed"
 
 
@@ -18,15 +18,18 @@ def inputs() -> list[Path]:
     return [*series, *_sources()]
 
 
-def update(tree: Path, tarball: Path, patched: bool) -> None:
+def update(tree: Path, source: Path, patched: bool) -> None:
     """Creates or updates `tree`. Files that stay the same keep their times, for make."""
     if tree.exists() and not patched:
         return
     with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
         fresh = Path(scratch, "ovs")
-        version = _unpack(tarball, fresh)
+        _unpack(source, fresh)
+        if not (version := release_of(fresh)):
+            raise EvsError(f"{source} is not the source of Open vSwitch")
+        releases.find(version)
         if patched:
-            changed = _apply_series(fresh, version) | _add_sources(fresh)
+            changed = _apply_series(fresh, version) | _add_sources(fresh, version)
             (fresh / _CHANGED).write_text("\n".join(changed))
         if tree.exists():
             _copy_changes(fresh, tree)
@@ -39,26 +42,25 @@ def _sources() -> list[Path]:
     return sorted(file for file in files if file.is_file())
 
 
-def _unpack(tarball: Path, target: Path) -> str:
-    """Unpacks `tarball` and returns its release, such as "3.1"."""
-    target.mkdir()
-    process.run("tar", "-xf", tarball, "-C", target, "--strip-components=1", "--no-same-owner")
-    configure = target / "configure.ac"
+def release_of(tree: Path) -> str:
+    """Returns the number of the release in `tree`, such as "3.1", or "" if it holds none."""
+    configure = tree / "configure.ac"
     text = configure.read_text() if configure.exists() else ""
-    if not (found := re.search(r"AC_INIT\(\[?openvswitch\]?, *\[?(\d+\.\d+)", text)):
-        raise EvsError(f"{tarball} is not a source tarball of Open vSwitch")
-    return found[1]
+    found = re.search(r"AC_INIT\(\[?openvswitch\]?, *\[?(\d+\.\d+)", text)
+    return found[1] if found else ""
+
+
+def _unpack(source: Path, target: Path) -> None:
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    else:
+        target.mkdir()
+        process.run("tar", "-xf", source, "-C", target, "--strip-components=1", "--no-same-owner")
 
 
 def _apply_series(tree: Path, version: str) -> set[str]:
     """Applies the patches for `version` and returns the files that they touch."""
     series = paths.PATCHES / version / "series"
-    if not series.exists():
-        known = ", ".join(sorted(s.parent.name for s in paths.PATCHES.glob("*/series"))) or "none"
-        raise EvsError(
-            f"EVS has no patches for Open vSwitch {version} (supported: {known}); "
-            "name the tarball of a supported release with --source or EVS_OVS_SOURCE"
-        )
     touched: set[str] = set()
     for name in re.findall(r"^[ \t]*([^#\s]+)", series.read_text(), re.MULTILINE):
         patch = series.parent / name
@@ -68,9 +70,9 @@ def _apply_series(tree: Path, version: str) -> set[str]:
     return touched
 
 
-def _add_sources(tree: Path) -> set[str]:
+def _add_sources(tree: Path, version: str) -> set[str]:
     """Copies the engine and the glue to evs/, lists them for automake, and returns their names."""
-    added = {"evs/automake.mk"}
+    added = {"evs/automake.mk", "evs/release.h"}
     lines = []
     for source in _sources():
         name = Path("evs") / source.relative_to(paths.PATCHES)
@@ -81,6 +83,8 @@ def _add_sources(tree: Path) -> set[str]:
             library = "ofproto_libofproto" if name.match("glue/ofproto-*") else "lib_libopenvswitch"
             lines.append(f"{library}_la_SOURCES += {name}\n")
     (tree / "evs/automake.mk").write_text("".join(lines))
+    major, minor = map(int, version.split("."))
+    (tree / "evs/release.h").write_text(f"#define EVS_OVS_RELEASE {major * 100 + minor}\n")
     return added
 
 

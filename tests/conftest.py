@@ -1,5 +1,6 @@
 """Fixtures that all the tests share."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,16 @@ from evs_tools.build import Variant, build
 @pytest.fixture(scope="session")
 def patched_build():
     return build(Variant.PATCHED)
+
+
+@pytest.fixture(scope="session")
+def dpdk_build(patched_build):
+    """The patched switch, for tests that need DPDK ports."""
+    if not patched_build.has_dpdk:
+        # Debian's own release of Open vSwitch always fits its DPDK.
+        assert os.environ.get("EVS_OVS_SOURCE"), "the default build has no DPDK"
+        pytest.skip("this machine's DPDK does not fit this release of Open vSwitch")
+    return patched_build
 
 
 @pytest.fixture(scope="session")

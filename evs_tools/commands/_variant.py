@@ -1,11 +1,11 @@
 """The options that choose a build of the switch."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
 from evs_tools.build import Variant
+from evs_tools.releases import RELEASES
 
 _FLAGS = {
     Variant.THREADS: "The patched switch under TSan.",
@@ -19,8 +19,9 @@ def build_options(function: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the parameters `variant` and `source`."""
     function = click.option(
         "--source",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="A release tarball of Open vSwitch.  [default: $EVS_OVS_SOURCE, or Debian's]",
+        metavar="RELEASE|PATH",
+        help=f"Open vSwitch {', '.join(RELEASES)}, or a tarball or directory of one.  "
+        "[default: $EVS_OVS_SOURCE, or Debian's]",
     )(function)
     for variant, text in _FLAGS.items():
         flag = click.option(

@@ -1,11 +1,10 @@
 """evs build"""
 
 import subprocess
-from pathlib import Path
 
 import click
 
-from evs_tools import traffic
+from evs_tools import readers, traffic
 from evs_tools.build import Variant, build, compiler_environ, generate, work_tree
 from evs_tools.commands._variant import build_options
 
@@ -17,7 +16,7 @@ from evs_tools.commands._variant import build_options
     metavar="COMMAND",
     help="Instead, run a shell command in the up-to-date work tree, such as 'make check'.",
 )
-def command(variant: Variant, source: Path | None, in_tree: str | None) -> None:
+def command(variant: Variant, source: str | None, in_tree: str | None) -> None:
     """Build the switch and the traffic tools, and print where the switch is.
 
     Builds are cached in $EVS_CACHE, by default ~/.cache/evs. Nothing is installed on the system.
@@ -29,4 +28,5 @@ def command(variant: Variant, source: Path | None, in_tree: str | None) -> None:
     switch = build(variant, source)
     for name in traffic.TOOLS:
         traffic.tool(name)
+    readers.build_all()
     click.echo(switch.prefix)

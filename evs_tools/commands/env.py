@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from pathlib import Path
 
 import click
 
@@ -13,7 +12,7 @@ from evs_tools.commands._variant import build_options
 
 @click.command()
 @build_options
-def command(variant: Variant, source: Path | None) -> None:
+def command(variant: Variant, source: str | None) -> None:
     """Print shell exports that put the switch's tools first on PATH.
 
     Use it as: eval "$(evs env)". They include ovs-ctl, evntsrc, evntsink and evntbroker, and are

@@ -5,6 +5,7 @@
 
 #include "../engine/evs-worker.h"
 #include "bitmap.h"
+#include "evs-release.h"
 #include "random.h"
 
 BUILD_ASSERT_DECL(sizeof(struct evs_cache_entry) == CACHE_LINE_SIZE);
@@ -112,8 +113,9 @@ key_init(struct evs_cache_key *key, uint64_t epoch, struct dp_packet *p,
     key->headers[0] = evs_get_le64(frame);
     key->headers[1] = evs_get_le64(frame + 8);
 
+    dp_packet_reset_offsets(p);
+    evs_note_udp(p, type == ETH_TYPE_IPV6);
     p->l2_pad_size = size - l3_ofs - ip_len;
-    p->l2_5_ofs = UINT16_MAX;
     p->l3_ofs = l3_ofs;
     p->l4_ofs = l3_ofs + header_len;
     return true;

@@ -11,6 +11,7 @@
 #include "evs-cache.h"
 #include "evs-execute.h"
 #include "evs-instance.h"
+#include "evs-release.h"
 
 /* One received batch. */
 struct evs_input {
@@ -41,7 +42,7 @@ evs_input_start(struct evs_input *input, struct dp_netdev_pmd_thread *pmd,
     input->cached.keyed = input->cached.hits = input->extracted = 0;
 
     if (input->demand && !md_is_valid && pmd->ctx.emc_insert_min
-        && !netdev_is_flow_api_enabled()) {
+        && !evs_offload_enabled()) {
         input->cache = evs_cache_get(input->worker, pmd);
         input->wanted =
             &input->cache->wanted[odp_to_u32(port_no)
@@ -221,6 +222,7 @@ evs_batches_execute(struct evs_batches *batches,
             dp_netdev_execute_actions(pmd, &batch->packets, true, batch->flow,
                                       batch->plan->tail,
                                       batch->plan->tail_len);
+            dp_packet_batch_destroy(&batch->packets);
         }
     }
 }

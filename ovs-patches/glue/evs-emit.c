@@ -4,6 +4,7 @@
 #include "evs-emit.h"
 
 #include "coverage.h"
+#include "evs-release.h"
 #include "hash.h"
 #include "netlink-protocol.h"
 #include "odp-netlink.h"
@@ -101,9 +102,7 @@ emitter_alloc(const struct evs_emitter *e OVS_UNUSED, size_t size,
         if (mbuf && size <= rte_pktmbuf_tailroom(mbuf)) {
             struct dp_packet *p = CONTAINER_OF(mbuf, struct dp_packet, mbuf);
 
-            dp_packet_reset_offsets(p);
-            dp_packet_reset_cutlen(p);
-            p->packet_type = htonl(PT_ETH);
+            evs_reset_pooled(p);
             return p;
         }
         rte_pktmbuf_free(mbuf);

@@ -8,6 +8,7 @@
 #include "evs-emit.h"
 #include "evs-extract.h"
 #include "evs-instance.h"
+#include "evs-release.h"
 #include "netlink.h"
 
 COVERAGE_DEFINE(datapath_drop_evs_gate);
@@ -40,6 +41,7 @@ evs_reenter(void *dp, const struct evs_emitter *emitter, size_t max,
         } while (i < emitter->n && batch.count < max
                  && emitter->packets[i]->source == source);
         dp_execute_action(dp, &batch, &evs_reentry.nla, true);
+        dp_packet_batch_destroy(&batch);
     }
 }
 
@@ -120,6 +122,27 @@ evs_judge_batch(const struct nlattr *a, struct evs_instance *instance,
     evs_worker_leave(worker);
 }
 
+/* Runs 'actions' on 'batch', which reassembly or segmentation has grown, in
+ * parts of the usual size. */
+static void
+evs_execute_in_parts(void *dp, struct dp_packet_batch *batch, bool steal,
+                     const struct nlattr *actions, size_t actions_len,
+                     odp_execute_cb dp_execute_action)
+{
+    for (size_t i = 0; i < batch->count;) {
+        struct dp_packet_batch part;
+
+        dp_packet_batch_init(&part);
+        part.trunc = batch->trunc;
+        while (i < batch->count && part.count < NETDEV_MAX_BURST) {
+            part.packets[part.count++] = batch->packets[i++];
+        }
+        odp_execute_actions(dp, &part, steal, actions, actions_len,
+                            dp_execute_action);
+        dp_packet_batch_destroy(&part);
+    }
+}
+
 /* Runs the gate that is first in 'actions', with the arguments of
  * odp_execute_actions().  Returns true if the caller is to go on with the next
  * action and what is left of 'batch', or false if all has been done. */
@@ -131,6 +154,12 @@ evs_execute(void *dp, struct dp_packet_batch *batch, bool steal,
     struct evs_instance *instance = evs_instance_find(evs_odp_get_id(actions));
     struct dp_packet_batch passed, failed;
 
+    if (EVS_BATCHES_GROW && OVS_UNLIKELY(batch->count > NETDEV_MAX_BURST)) {
+        evs_execute_in_parts(dp, batch, steal, actions, actions_len,
+                             dp_execute_action);
+        return false;
+    }
+
     if (instance && instance->gate->op->process) {
         if (steal) {
             evs_process_batch(dp, instance->gate, batch, dp_execute_action);
@@ -141,6 +170,7 @@ evs_execute(void *dp, struct dp_packet_batch *batch, bool steal,
         dp_packet_batch_clone(&passed, batch);
         odp_execute_actions(dp, &passed, true, actions, actions_len,
                             dp_execute_action);
+        dp_packet_batch_destroy(&passed);
         return false;
     }
 
@@ -151,10 +181,11 @@ evs_execute(void *dp, struct dp_packet_batch *batch, bool steal,
         return true;
     }
 
-    passed.trunc = batch->trunc;
     if (steal) {
         evs_drop(failed.packets, failed.count);
-        *batch = passed;
+        memcpy(batch->packets, passed.packets,
+               passed.count * sizeof *passed.packets);
+        batch->count = passed.count;
         return passed.count > 0;
     }
 
@@ -163,10 +194,12 @@ evs_execute(void *dp, struct dp_packet_batch *batch, bool steal,
     if (passed.count) {
         struct dp_packet_batch copies;
 
+        passed.trunc = batch->trunc;
         dp_packet_batch_clone(&copies, &passed);
         odp_execute_actions(dp, &copies, true, nl_attr_next(actions),
                             actions_len - NLA_ALIGN(actions->nla_len),
                             dp_execute_action);
+        dp_packet_batch_destroy(&copies);
     }
     return false;
 }

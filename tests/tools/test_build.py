@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from evs_tools import cache, ovs_tree, paths, process
+from evs_tools import cache, ovs_tree, paths, process, releases
 from evs_tools.build import build
 from evs_tools.cc import compile_c
 from evs_tools.errors import EvsError
@@ -65,12 +65,29 @@ def test_work_tree_follows_the_sources(ours, tmp_path):
 
 
 def test_wrong_sources_are_named(ours, tmp_path):
-    with pytest.raises(EvsError, match=r"no patches for Open vSwitch 2\.17 \(supported: 3\.1\)"):
+    with pytest.raises(EvsError, match=r"no patches for Open vSwitch 2\.17 \(supported: 3\.1, "):
         build(source=tarball(tmp_path / "old.tar.gz", "2.17.9"))
-    with pytest.raises(EvsError, match="not a source tarball"):
+    with pytest.raises(EvsError, match="not the source of"):
         build(source=tarball(tmp_path / "other.tar.gz", "x"))
     with pytest.raises(EvsError, match="openvswitch-source"):
         build(source=tmp_path / "missing.tar.gz")
+
+
+def test_each_release_has_a_series_and_each_series_a_release():
+    assert sorted(s.parent.name for s in paths.PATCHES.glob("*/series")) == [*releases.RELEASES]
+    with pytest.raises(EvsError, match=r"no patches for Open vSwitch 3\.3"):
+        build(source="3.3")
+
+
+def test_a_directory_serves_as_a_tarball_does(ours, tmp_path):
+    source, tree = tmp_path / "source", tmp_path / "tree"
+    ovs_tree.update(source, tarball(tmp_path / "ovs.tar.gz"), patched=False)
+    before = releases.fingerprint(source)
+    ovs_tree.update(tree, releases.locate(source), patched=True)
+    assert [(d / "a.c").read_text() for d in (source, tree)] == ["stock\n", "patched\n"]
+    assert releases.fingerprint(source) == before
+    (source / "a.c").write_text("edited")
+    assert releases.fingerprint(source) != before
 
 
 def test_compiled_programs_follow_the_engine_s_headers(ours, tmp_path):
