@@ -133,7 +133,7 @@ def command(run: Run, only: str) -> Result:
     and sends to net_null. Both switches get the same frames and take turns on that core, in slices
     of a twentieth of a second or more. For events, the stock switch redirects every packet, and
     EVS has one rule for each type. Types come in random order, and values vary in sign, digits and
-    decimals. Cycles are those of pmd-stats-show, and include the ports' own work."""
+    decimals. Cycles are those of pmd-perf-show, and include the ports' own work."""
     cases = [case for case in _cases() if re.search(only, case.name)]
     if not cases:
         raise click.BadParameter(f"no case's name matches {only!r}", param_hint="--only")

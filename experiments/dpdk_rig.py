@@ -1,14 +1,13 @@
 """A switch on DPDK ports that need no network: a capture goes in, and nothing comes out."""
 
 import os
-import re
 import signal
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, Self
 
-from evs_tools import frames, process
+from evs_tools import frames, pmd, process
 from evs_tools.build import Build
 from evs_tools.errors import EvsError
 from evs_tools.netns import Namespace
@@ -30,7 +29,7 @@ STOCK_RULE = f"{MATCH},actions={REDIRECT}"
 
 
 class Reading(NamedTuple):
-    cycles: float  # A packet received, as pmd-stats-show counts them: the ports' work included.
+    cycles: float  # A packet received, as pmd-perf-show counts them: the ports' work included.
     packets_per_second: float
 
 
@@ -45,6 +44,7 @@ class DpdkRig:
                 cycles = rig.measure(0.2).cycles"""
 
     def __init__(self, build: Build, n_threads: int = 1) -> None:
+        build.require_dpdk()
         self.build = build
         self.cores = sorted(os.sched_getaffinity(0))[-n_threads:]
         self._n_devices = 0
@@ -110,11 +110,10 @@ class DpdkRig:
             raise EvsError(f"the switch received no packet. Its log:\n{self.switch.log()[-2000:]}")
         return Reading(cycles / packets, packets / (time.monotonic() - start))
 
-    def _totals(self) -> tuple[int, int]:
+    def _totals(self) -> tuple[float, int]:
         """Returns the first polling thread's cycles of work and packets."""
-        stats = self.switch.appctl("dpif-netdev/pmd-stats-show")
-        found = re.search(r"avg processing cycles per packet: \S+ \((\d+)/(\d+)\)", stats)
-        return (int(found[1]), int(found[2])) if found else (0, 0)
+        threads = pmd.work(self.switch)
+        return (threads[0].busy_cycles, threads[0].packets) if threads else (0, 0)
 
     def _set_stopped(self, stopped: bool) -> None:
         if stopped != self._stopped:

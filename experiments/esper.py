@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import shutil
 import socket
 import statistics
@@ -15,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from evs_tools import cache, frames, paths, process, replay, traffic
+from evs_tools import cache, frames, paths, pmd, process, replay, traffic
 from evs_tools.build import Variant, build
 from evs_tools.errors import EvsError, MissingInput
 from evs_tools.switch import Switch
@@ -152,11 +151,8 @@ def _efficiency(engine: Engine, rows: list[str], count: int, n_warm_ups: int) ->
 
 def _busy_share(switch: Switch) -> float:
     """Returns the share of a polling thread's cycles, since it was cleared, that met packets."""
-    stats = switch.appctl("dpif-netdev/pmd-stats-show")
-    idle, busy = (
-        int(re.findall(rf"{kind} cycles: (\d+)", stats)[0]) for kind in ("idle", "processing")
-    )
-    return busy / (idle + busy)
+    thread = pmd.work(switch)[0]
+    return thread.busy_cycles / thread.cycles
 
 
 def _filter_latency(engine: Engine, rows: list[str]) -> Sample:

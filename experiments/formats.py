@@ -87,7 +87,7 @@ def command(run: Run, only: tuple[str, ...]) -> Result:
     One polling core receives 16,000 different events of 100 bytes from net_pcap, over and over,
     one or twenty to a datagram, and sends to net_null. The filter drops half of them, at random,
     so every datagram of twenty is rewritten. The stock switch redirects the single events, and the
-    two switches take turns on the core. Cycles are those of pmd-stats-show, and include the ports'
+    two switches take turns on the core. Cycles are those of pmd-perf-show, and include the ports'
     own work."""
     builds = build(Variant.STOCK), build(Variant.PATCHED)
     formats = only or tuple(FORMATS)

@@ -78,7 +78,7 @@ def command(run: Run, only: str) -> Result:
     core. For a million keys the query adds a random part to each sensor's number, at its own cost.
     The three terms select 59% of the events, at random. Windows and subscriptions see every event;
     a window's originals go on, and a subscription redirects its own, each to a port of its own
-    unless the case says otherwise. Cycles are those of pmd-stats-show, and include the ports'
+    unless the case says otherwise. Cycles are those of pmd-perf-show, and include the ports'
     own work."""
     cases = [case for case in CASES if only in case.name]
     if not cases:

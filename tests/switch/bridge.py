@@ -93,8 +93,8 @@ class Bridge:
         return any(self._n_received() == self._n_sent for _ in range(5))
 
     def _n_received(self):
-        stats = self.call("dpif-netdev/pmd-stats-show")
-        return int(re.search(r"packets received: (\d+)", stats)[1])
+        stats = self.call("dpif-netdev/pmd-stats-show")  # In 4.0, it has other words.
+        return int(re.search(r"(?:packets received|Rx packets): +(\d+)", stats)[1])
 
     def take(self, port=2):
         """Returns the frames that `port` has sent since the last call."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from evs_tools import frames
+from evs_tools import frames, pmd
 from evs_tools.process import wait_for
 from experiments.dpdk_rig import BRIDGE, DpdkRig
 from tests.switch import oracle
@@ -66,8 +66,7 @@ class Replay:
         return self.switch.rundir / f"p{port}.pcap"
 
     def _received(self):
-        stats = self.switch.appctl("dpif-netdev/pmd-stats-show").partition("main thread")[0]
-        return sum(map(int, re.findall(r"packets received: (\d+)", stats)))
+        return sum(thread.packets for thread in pmd.work(self.switch))
 
 
 @contextmanager
@@ -93,8 +92,8 @@ def _repeating(function):
 
 
 @pytest.fixture
-def replay(patched_build, request):
-    with DpdkRig(patched_build, n_threads=getattr(request, "param", 1)) as rig:
+def replay(dpdk_build, request):
+    with DpdkRig(dpdk_build, n_threads=getattr(request, "param", 1)) as rig:
         yield Replay(rig)
 
 
