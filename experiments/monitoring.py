@@ -3,8 +3,8 @@
 import json
 import statistics
 import time
-from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +15,19 @@ from evs_tools.build import Build, build
 from evs_tools.controller import Controller
 from evs_tools.errors import EvsError
 from experiments.framework import Figure, Result, Run, Sample, experiment
-from experiments.matching.inputs import data_files
+from experiments.rig.data import data_files
 from experiments.sites_rig import LISTENER, Sites
-from ryu_app.network import signals
-from ryu_app.network.zones import Coordinator, Threshold
+from experiments.sites_wire import Line, Wires
+from ryu_app.network.coordinator import Coordinator
 from ryu_app.queries import flows, linker
 from ryu_app.queries.compiler import compile_module
+from ryu_app.queries.spans import Threshold
 
 Readings = NDArray[np.float64]  # A row for each step, and a column for each site.
 
 STEP = 5 * 10**9  # Nanoseconds between readings.
-N_THRESHOLDS = 7
+# Thresholds, in eighths of the span that holds 98% of the values. Those INSIDE are crossed.
+PLACES, INSIDE = range(-2, 11), range(1, 8)
 N_SITES = 26
 HEAD = """
 CREATE SOURCE TEMP (celsius FLOAT) FORMAT EVNT AT '10.0.0.2:9877' VIRTUAL;
@@ -38,7 +40,7 @@ class Outcome(NamedTuple):
     crossings: int
     missed: int  # Steps at which the side changed, and no alert said so.
     false: int
-    n_reports: int
+    n_from_switches: int
     n_messages: int
 
 
@@ -68,14 +70,15 @@ def central(readings: Readings, variance: bool) -> Readings:
     return values
 
 
-def thresholds_for(readings: Readings) -> list[Threshold]:
-    """Spreads them evenly inside the range of 98% of the values, so that each is crossed."""
-    return [
-        Threshold(variance, round(float(level), 4) + 3e-5 / 7)  # No value can equal that.
+def thresholds_for(readings: Readings, places: Sequence[int] = PLACES) -> dict[Threshold, int]:
+    """Returns each with its place. A variance has none at 0 or below."""
+    return {
+        Threshold(variance, round(float(level), 4) + 3e-5 / 7): place  # No value can equal that.
         for variance in (False, True)
         for low, high in [np.percentile(central(readings, variance), [1, 99])]
-        for level in np.linspace(low, high, N_THRESHOLDS + 2)[1:-1]
-    ]
+        for place in places
+        if (level := low + (high - low) * place / 8) > 0 or not variance
+    }
 
 
 def _text(thresholds: Sequence[Threshold]) -> str:
@@ -91,15 +94,8 @@ def _frame(celsius: float) -> bytes:
     return frames.udp(f"EVNT,TEMP,{celsius}".encode(), destination=9877)
 
 
-def _ask(sites: Sites, name: str, questions: Mapping[int, str]) -> dict[int, Any]:
-    ask = {"command": "object/ask", "kind": linker.KIND, "name": linker.NAME}
-    return sites.control(
-        {dpid: ask | {"question": f"statement {name} {text}"} for dpid, text in questions.items()}
-    )
-
-
 def _install(sites: Sites, program: linker.Program) -> None:
-    """Notes and alerts go to each switch's receiver."""
+    """Alerts go to each switch's receiver."""
     put = {"command": "object/put", "kind": linker.KIND, "name": linker.NAME}
     images = {dpid: program.image(dpid, lambda _: b"\x01\0\x5e\1\1\1") for dpid in sites.dpids}
     sites.control(dict.fromkeys(sites.dpids, put), images)
@@ -115,26 +111,24 @@ def replay(ovs: Build, readings: Readings, thresholds: Sequence[Threshold]) -> l
     module = compile_module("monitoring", _text(thresholds))
     said = np.zeros((len(thresholds), len(readings)), bool)  # The side, by the alerts.
     numbers = {(variance, level): n for n, (variance, level) in enumerate(thresholds)}
-    with Sites(ovs, range(1, readings.shape[1] + 1)) as sites:
+    with Sites(ovs, range(1, readings.shape[1] + 1)) as sites, Wires(sites) as wires:
         sites.replay(start := 1_800_000_000 * 10**9, {})
         _install(sites, linker.Program([module]))
-        coordinators = {
-            statement.name: Coordinator(threshold, partial(_ask, sites, statement.name))
-            for statement, threshold in zip(module.statements, thresholds, strict=True)
-        }
-        for coordinator in coordinators.values():
-            coordinator.watch(sites.dpids)
+        lines = [Line(wires, statement.name) for statement in module.statements]
+        coordinators = list(map(Coordinator, thresholds, lines))
+        for coordinator in coordinators:
+            coordinator.watch(sites.dpids, sites.dpids)
         for step, row in enumerate(readings.tolist()):
             packets = {dpid: [_frame(x)] for dpid, x in zip(sites.dpids, row, strict=True)}
             sites.replay(start + step * STEP, packets)
-            for dpid, frame in sites.sent():
-                name, note = signals.read_note(frame)
-                coordinators[name].hear(dpid, note)
-            before = [each.above for each in coordinators.values()]
-            for coordinator in coordinators.values():
+            wires.read()
+            before = [each.above for each in coordinators]
+            for coordinator, line in zip(coordinators, lines, strict=True):
+                coordinator.hear(line.receive())
                 while coordinator.is_busy:
                     coordinator.step()
-            if before != [each.above for each in coordinators.values()]:
+                    coordinator.hear(line.receive())
+            if before != [each.above for each in coordinators]:
                 sites.replay(start + step * STEP, {1: [bytes(60)]})
             for _, frame in sites.sent():
                 if any(frame):
@@ -143,12 +137,13 @@ def replay(ovs: Build, readings: Readings, thresholds: Sequence[Threshold]) -> l
                     said[number, step:] = alert["above"]
 
     outcomes = []
-    for (variance, level), sides, each in zip(thresholds, said, coordinators.values(), strict=True):
+    for (variance, level), sides, line in zip(thresholds, said, lines, strict=True):
         truth = central(readings, variance) > level
         crossed, alerted = np.diff(truth, prepend=False), np.diff(sides, prepend=False)
         wrong = sides != truth
         counts = (int(mask.sum()) for mask in (crossed, crossed & wrong, alerted & wrong))
-        outcomes.append(Outcome._make([*counts, each.n_reports, each.n_messages]))
+        n_up, n_down = wires.n_received[line.name], wires.n_sent[line.name]
+        outcomes.append(Outcome._make([*counts, n_up, n_up + n_down]))
     return outcomes
 
 
@@ -181,29 +176,29 @@ def command(run: Run) -> Result:
     """Messages saved by network-wide thresholds, crossings missed, and the delay of an alert.
 
     Each of the four motes, and each of 26 sites generated from them, sends a reading every 5 s to a
-    switch of its own. Seven thresholds for the mean and seven for the variance divide the range of
-    the values evenly, so every one is approached and crossed. The coordinator finishes between
-    readings, and its alerts are compared with a central calculation at every step. A saving is the
-    readings divided by all messages between switches and coordinator, in both directions and with
-    acknowledgements; a saving in reports counts only those that carry readings. The delay is timed
-    apart, under the real controller and clock."""
+    switch of its own. Thresholds are an eighth of the span of 98% of the values apart, and reach a
+    quarter of it beyond each end. The seven inside are each approached and crossed, and have a
+    median of their own. The coordinator finishes between readings, and its alerts are compared with
+    a central calculation at every step. A saving is the readings divided by all OpenFlow messages
+    between switches and coordinator, in both directions. The delay is timed apart, under the real
+    controller and clock."""
     ovs, motes = build(), read_motes()
     samples: list[Sample] = []
     for round_, data in run.rounds(["4 motes", f"{N_SITES} sites"], quick=1, full=3):
         readings = motes if data == "4 motes" else generate(motes, N_SITES, round_)
-        thresholds = thresholds_for(readings)
-        outcomes = replay(ovs, readings, thresholds)
-        for number, (threshold, outcome) in enumerate(zip(thresholds, outcomes, strict=True)):
+        places = thresholds_for(readings)
+        outcomes = replay(ovs, readings, list(places))
+        for (threshold, place), outcome in zip(places.items(), outcomes, strict=True):
             samples.append(
                 {
                     "round": round_,
                     "setup": data,
                     "function": "variance" if threshold.variance else "mean",
-                    "case": f"{number % N_THRESHOLDS + 1}/{N_THRESHOLDS + 1}",
+                    "case": f"{place}/8",
+                    "inside": place in INSIDE,
                     "threshold": round(threshold.level, 4),
                     **outcome._asdict(),
                     "saving": readings.size / outcome.n_messages,
-                    "report_saving": readings.size / outcome.n_reports,
                 }
             )
 
@@ -215,8 +210,10 @@ def command(run: Run) -> Result:
     figures = []
     for function in ("mean", "variance"):
         own = [each for each in samples if each["function"] == function]
-        for key in ("saving", "report_saving"):
-            summary[f"{function}_{key}"] = statistics.median(each[key] for each in own)
+        savings = [each["saving"] for each in own]
+        summary[f"{function}_saving"] = statistics.median(savings)
+        inside = [each["saving"] for each in own if each["inside"]]
+        summary[f"{function}_saving_inside"] = statistics.median(inside)
         title, where = f"Messages saved on the {function}", {"function": function}
         figures.append(Figure(title, "saving", "times", where=where, log_y=True))
     for n_sites in (4, N_SITES):

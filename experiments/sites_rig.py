@@ -36,10 +36,11 @@ def _bridge(name: str, *settings: str) -> list[str]:
     return ["--", "add-br", name, "--", "set", "Bridge", name, *fixed, *settings]
 
 
-def _link(parent: str, number: int, child: str) -> list[str]:
+def _link(one: str, port: int, other: str, other_port: int = UPLINK) -> list[str]:
+    there, back = f"{one}-{other}", f"{other}-{one}"
     return [
-        *_port(parent, f"to-{child}", number, "type=patch", f"options:peer=from-{child}"),
-        *_port(child, f"from-{child}", UPLINK, "type=patch", f"options:peer=to-{child}"),
+        *_port(one, there, port, "type=patch", f"options:peer={back}"),
+        *_port(other, back, other_port, "type=patch", f"options:peer={there}"),
     ]
 
 
@@ -64,13 +65,26 @@ class Sites:
             for dpid in self.dpids:
                 stack.callback(os.close, self._files[dpid])
                 self._outputs[dpid].seek(frames.PCAP_HEADER_LEN)
-            self._socket = stack.enter_context(socket.socket(socket.AF_UNIX))
-            self._socket.connect(str(rundir / f"ovs-vswitchd.{self.switch.pid}.ctl"))
+            self._dial()
+            stack.callback(lambda: self._socket.close())
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
+
+    def _dial(self) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.connect(str(self.switch.rundir / f"ovs-vswitchd.{self.switch.pid}.ctl"))
+
+    def restart(self) -> None:
+        """Kills ovs-vswitchd and starts it again. Frames that `sent` has not returned are lost."""
+        self._socket.close()
+        self.switch.stop(kill=True)
+        self.switch.start()
+        self._dial()
+        for output in self._outputs.values():
+            output.seek(0, os.SEEK_END)
 
     def _layout(self) -> list[str]:
         words = []
@@ -85,6 +99,15 @@ class Sites:
         if self._fanout:
             words += _bridge("sink") + _link(f"s{self.dpids[0]}", UPLINK, "sink")
         return words
+
+    def link(self, one: str, port: int, other: str, other_port: int) -> None:
+        """Joins two bridges, at these OpenFlow ports."""
+        self.switch.vsctl(*_link(one, port, other, other_port))
+
+    def add_plain(self, name: str) -> None:
+        """Adds a learning switch that no controller knows, with a host's port."""
+        self.switch.vsctl(*_bridge(name), *_port(name, f"h{name}", HOST, "type=dummy"))
+        self.switch.ofctl("add-flow", name, "actions=normal")
 
     def connect(self, controller: Controller, dpids: Sequence[int] = ()) -> None:
         """Connects some of the switches, by default all, and waits until they take rules."""
@@ -140,7 +163,7 @@ class Sites:
         } or {self.dpids[0]: _RECORD.pack(time, 0, 0)}
         self.control({dpid: {"command": "replay"} for dpid in data}, data)
 
-    def receive(self, dpid: int, frame: bytes) -> None:
+    def receive(self, dpid: int | str, frame: bytes) -> None:
         """Has a switch receive a frame from its host, on the real clock."""
         self._call("netdev-dummy/receive", [[f"h{dpid}", frame.hex()]])
 

@@ -12,10 +12,17 @@ from numpy.typing import NDArray
 from evs_tools import frames
 from evs_tools.build import Build, Variant, build
 from evs_tools.replay import Clock, Replay
-from experiments import queries
-from experiments.cycles import EVENT_PORT, FORWARD, STOCK_RULE
-from experiments.dpdk_rig import DpdkRig, compare
+from experiments.dpdk_rig import (
+    EVENT_LEN,
+    EVENT_PORT,
+    FORWARD,
+    N_PACKETS,
+    STOCK_RULE,
+    DpdkRig,
+    compare,
+)
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
+from experiments.rig.queries import Case, load
 from ryu_app.queries.compiler import compile_module
 
 Numbers = NDArray[np.int64]
@@ -124,10 +131,8 @@ def accuracy(ovs: Build, seed: int) -> tuple[dict[str, Any], list[str]]:
 
 def _events(seed: int) -> list[bytes]:
     rng = np.random.default_rng(seed)
-    pairs = zip(
-        rng.lognormal(3, 1, queries.N_PACKETS), _skewed(rng, queries.N_PACKETS), strict=True
-    )
-    events = (f"EVNT,TEMP,{x:.2f},1,s{key},".ljust(queries.EVENT_LEN, "7") for x, key in pairs)
+    pairs = zip(rng.lognormal(3, 1, N_PACKETS), _skewed(rng, N_PACKETS), strict=True)
+    events = (f"EVNT,TEMP,{x:.2f},1,s{key},".ljust(EVENT_LEN, "7") for x, key in pairs)
     return [frames.udp(event.encode(), destination=EVENT_PORT) for event in events]
 
 
@@ -149,7 +154,7 @@ def command(run: Run) -> Result:
             for name, call in UPDATES.items():
                 text = f"""INSERT INTO out SELECT {call} AS x FROM TEMP
                     GROUP BY HOP(3000 DAYS, 1500 DAYS)"""
-                queries.load(evs, queries.Case(name, text.strip), packets)
+                load(evs, Case(name, text.strip), packets)
                 readings = compare([stock, evs], 5, 0.05)
                 samples += [
                     {"round": round_, "case": name, "setup": setup, **reading._asdict()}

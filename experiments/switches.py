@@ -1,7 +1,6 @@
 """The time that one controller takes to apply a query to many switches."""
 
 import time
-from pathlib import Path
 
 import click
 
@@ -9,6 +8,7 @@ from evs_tools import process
 from evs_tools.build import build
 from evs_tools.controller import Controller
 from experiments.framework import Figure, Result, Run, Sample, estimate, experiment, select
+from experiments.rig.usage import cpu_seconds, memory_kb
 from experiments.sites_rig import SINK, Sites
 
 TEXT = f"""
@@ -19,12 +19,6 @@ INSERT INTO out SELECT * FROM TEMP WHERE celsius > LIMIT CONSUME;
 INSERT INTO stats SELECT sensor, avg(celsius) AS mean FROM TEMP
     GROUP BY sensor, TUMBLE(1 MINUTE) ACROSS SWITCHES;
 """
-
-
-def _usage(pid: int) -> tuple[float, float]:
-    """Returns a process's seconds of CPU and its resident megabytes."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / 100, int(fields[21]) * 4096 / 1e6
 
 
 @experiment("One controller, many switches")
@@ -54,9 +48,10 @@ def command(run: Run, n: int) -> Result:
             if (n_live := sum(each["live"] for each in api.get("/queries/q")["switches"])) != n:
                 failures.append(f"only {n_live} switches have the query")
             if not round_:
-                before = _usage(controller.pid)[0]
+                before = cpu_seconds(controller.pid)
                 time.sleep(2)
-                after, megabytes = _usage(controller.pid)
+                after = cpu_seconds(controller.pid)
+                megabytes = memory_kb(controller.pid, "VmRSS") * 1024 / 1e6
             api.delete("/queries/q")
 
     summary: dict[str, object] = {

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 
 from ryu_app.api import network, patterns, queries
 from ryu_app.network.network import MIGRATIONS
-from ryu_app.queries import service
+from ryu_app.queries import catalog, install, service
 from ryu_app.state import pattern_sets
 from ryu_app.state.controller import Controller
 from ryu_app.state.switch import Hook
@@ -36,10 +36,10 @@ EXTENSIONS: list[Extension] = [
     Extension(
         "queries",
         queries.router,
-        service.MIGRATIONS,
-        prepare=service.restore_program,
-        ready=service.restore_flows,
-        hosts_moved=service.update_program,
+        catalog.MIGRATIONS,
+        prepare=install.restore_program,
+        ready=install.restore_flows,
+        hosts_moved=install.update_program,
         start=service.start,
     ),
     Extension("network", network.router, MIGRATIONS),

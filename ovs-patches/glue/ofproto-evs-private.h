@@ -18,6 +18,9 @@ struct json;
 struct ofproto;
 struct unixctl_conn;
 
+/* The most JSON that one message carries. */
+#define EVS_MAX_REPLY_PART 65000
+
 /* A control command, from OpenFlow or ovs-appctl, until it is answered. */
 struct evs_request {
     struct ovs_list node;
@@ -37,6 +40,7 @@ struct evs_request {
 
     struct ds reply; /* JSON. */
     bool failed;
+    bool quiet; /* Over OpenFlow, only a failure is answered. */
 
     /* If a command sets 'poll', its reply waits until that returns true. */
     bool (*poll)(struct evs_request *);
@@ -60,6 +64,12 @@ const struct json *evs_request_get(const struct evs_request *, const char *);
 const char *evs_request_get_string(const struct evs_request *, const char *);
 char *evs_request_get_size(const struct evs_request *, const char *name,
                            size_t *value) OVS_WARN_UNUSED_RESULT;
+
+/* ofproto-evs-notes.c */
+evs_command_func evs_command_listen;
+void evs_notes_forget_ofconn(const struct ofconn *);
+void evs_notes_run(void);
+void evs_notes_wait(void);
 
 /* ofproto-evs-sync.c */
 uint64_t evs_moment(void);

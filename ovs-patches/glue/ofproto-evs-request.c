@@ -20,7 +20,6 @@
 #include "unixctl.h"
 
 #define PROTOCOL_VERSION 1
-#define MAX_REPLY_PART 65000
 
 static evs_command_func command_hello;
 static evs_command_func command_object_ask;
@@ -32,6 +31,7 @@ static const struct command {
 } commands[] = {
     {"hello", command_hello, false},
     {"sync", evs_command_sync, false},
+    {"listen", evs_command_listen, false},
     {"gates", evs_command_gates, false},
     {"object/put", evs_command_object_put, true},
     {"object/delete", evs_command_object_delete, true},
@@ -123,7 +123,7 @@ reply_openflow(const struct evs_request *request)
     size_t left = request->reply.length;
 
     while (left) {
-        size_t n = MIN(left, MAX_REPLY_PART);
+        size_t n = MIN(left, EVS_MAX_REPLY_PART);
         struct ofpbuf *msg = ofpraw_alloc_xid(
             n < left ? OFPRAW_EVSM_REPLY_PART : OFPRAW_EVSM_REPLY,
             request->version, request->xid, n);
@@ -139,8 +139,11 @@ reply_openflow(const struct evs_request *request)
 static void
 request_finish(struct evs_request *request)
 {
+    evs_notes_run(); /* No reply overtakes a note. */
     if (request->ofconn) {
-        reply_openflow(request);
+        if (request->failed || !request->quiet) {
+            reply_openflow(request);
+        }
     } else if (request->unixctl && request->failed) {
         unixctl_command_reply_error(request->unixctl,
                                     ds_cstr(&request->reply));
@@ -157,6 +160,9 @@ request_dispatch(struct evs_request *request)
     if (request->json->type != JSON_OBJECT) {
         return xstrdup("a request must be a JSON object");
     }
+
+    const struct json *quiet = evs_request_get(request, "quiet");
+    request->quiet = quiet && quiet->type == JSON_TRUE;
 
     const char *name = evs_request_get_string(request, "command");
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
@@ -246,6 +252,7 @@ evs_ofconn_destroy(const struct ofconn *ofconn)
         }
     }
     evs_objects_forget_ofconn(ofconn);
+    evs_notes_forget_ofconn(ofconn);
 }
 
 void

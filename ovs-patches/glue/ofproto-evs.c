@@ -85,6 +85,7 @@ evs_run(void)
 {
     evs_objects_run();
     evs_timers_run();
+    evs_notes_run();
     evs_request_run();
     evs_rule_run();
     sigterm_run();
@@ -96,6 +97,7 @@ evs_wait(void)
 {
     evs_objects_wait();
     evs_timers_wait();
+    evs_notes_wait();
     if (n_bridges) {
         latch_wait(&sigterm_latch);
     }

@@ -8,13 +8,13 @@ from pydantic import Field
 from ryu_app.api.common import JsonBody, TheController, TheSwitch, reply, takes
 from ryu_app.errors import BadInput, NotFound
 from ryu_app.network.network import Network
-from ryu_app.queries import service
+from ryu_app.queries import catalog, install, service
 from ryu_app.rules import requests
 from ryu_app.rules.requests import U32, U64, Body
 
 router = APIRouter(prefix="/network", tags=["network"])
 
-Name = Annotated[str, Path(max_length=63, pattern=service.NAME)]
+Name = Annotated[str, Path(max_length=63, pattern=catalog.NAME)]
 
 
 class SwitchGroup(Body):
@@ -36,8 +36,8 @@ def _describe(network: Network, dpid: int) -> dict[str, Any]:
         "dpid": dpid,
         "connected": bool(network.controller.switch(dpid).session),
         "groups": sorted(name for name, members in network.groups.items() if dpid in members),
-        "link_ports": network.links.ports(dpid),
-        "discovered": [{"port": p, "dpid": peer} for p, peer in sorted(network.links.found(dpid))],
+        "link_ports": sorted(network.links.ports(dpid)),
+        "discovered": [{"port": p, "dpid": peer} for p, peer in network.links.found(dpid)],
         "declared": {
             "edge": sorted(port for port, is_link in declared.items() if not is_link),
             "links": sorted(port for port, is_link in declared.items() if is_link),
@@ -48,7 +48,7 @@ def _describe(network: Network, dpid: int) -> dict[str, Any]:
 @router.get("")
 def get_network(controller: TheController) -> Response:
     """The switches that can run queries, with their links, and the groups."""
-    network = service.network_of(controller.store)
+    network = catalog.of(controller.store).network
     return reply(
         {
             "switches": [_describe(network, dpid) for dpid in sorted(network.switches())],
@@ -66,7 +66,7 @@ def put_group(controller: TheController, name: Name, body: JsonBody) -> Response
 @router.delete("/groups/{name}")
 def delete_group(controller: TheController, name: Name) -> Response:
     """Remove a group that no query applies to."""
-    if name not in service.network_of(controller.store).groups:
+    if name not in catalog.of(controller.store).network.groups:
         raise NotFound(f"there is no group named {name}")
     return _outcome(service.set_group(controller, name, []))
 
@@ -79,5 +79,5 @@ def put_ports(switch: TheSwitch, body: JsonBody) -> Response:
         raise BadInput(f"port {min(both)} cannot be both the edge and a link")
     if wrong := [port for port in (*ports.edge, *ports.links) if not 1 <= port < 0xFF00]:
         raise BadInput(f"{wrong[0]} is not a port's number, which is from 1 to 65279")
-    service.network_of(switch.store).links.declare(switch.dpid, ports.edge, ports.links)
-    return _outcome(service.install_on([switch]))
+    catalog.of(switch.store).network.links.declare(switch.dpid, ports.edge, ports.links)
+    return _outcome(install.install_on([switch]))

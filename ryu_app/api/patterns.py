@@ -8,7 +8,7 @@ from ryu_app.api.common import TheSwitch, raw_body, reply
 from ryu_app.errors import BadInput, show, unknown
 from ryu_app.patterns.files import MAX_FILE, Format, read_set
 from ryu_app.patterns.signature import MAX_SIGNATURES, PatternError
-from ryu_app.queries import service
+from ryu_app.queries import catalog
 from ryu_app.rules import vpatch
 from ryu_app.state import pattern_sets
 
@@ -77,9 +77,8 @@ def delete_set(switch: TheSwitch, name: Name) -> Response:
     def queries() -> list[str]:
         return [
             query.name
-            for query in service.stored(switch.store)
-            if query.applies_to(switch)
-            and any(name in statement.pattern_sets for statement in query.module.statements)
+            for query in catalog.of(switch.store).at(switch.dpid)
+            if any(name in statement.pattern_sets for statement in query.module.statements)
         ]
 
     pattern_sets.delete(switch, name, queries)

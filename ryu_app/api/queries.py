@@ -6,20 +6,20 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from ryu_app.api.common import TheController, path_value, raw_body, reply
 from ryu_app.errors import BadInput, unknown
-from ryu_app.queries import plan, report, service, words
+from ryu_app.queries import catalog, plan, report, service, words
 from ryu_app.rules import values
 from ryu_app.text import utf8
 
 router = APIRouter(prefix="/queries", tags=["queries"])
 
-Name = Annotated[str, Path(max_length=63, pattern=service.NAME)]
+Name = Annotated[str, Path(max_length=63, pattern=catalog.NAME)]
 _FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
 
 
 @router.get("")
 def list_queries(controller: TheController) -> Response:
     """The stored files of queries."""
-    return reply([report.summary(query) for query in service.stored(controller.store)])
+    return reply([report.summary(query) for query in catalog.of(controller.store).queries])
 
 
 @router.put("/{name}", openapi_extra=_FILE)
@@ -31,16 +31,16 @@ def put_query(
     observe: Annotated[bool, Query(description="Only count what it would do")] = False,
     dry_run: Annotated[bool, Query(description="Only check and explain it")] = False,
     dpid: Annotated[str | None, Query(description="The switch; by default all")] = None,
-    group: Annotated[str | None, Query(pattern=service.NAME, description="Or a group")] = None,
+    group: Annotated[str | None, Query(pattern=catalog.NAME, description="Or a group")] = None,
 ) -> Response:
     """Add or atomically replace a file of queries. Unchanged statements keep their state."""
     for key in request.query_params.keys() - (known := {"observe", "dry_run", "dpid", "group"}):
         raise unknown("parameter", key, known)
-    placement = service.EVERYWHERE if dpid is None else str(path_value("dpid", values.U64, dpid))
+    placement = catalog.EVERYWHERE if dpid is None else str(path_value("dpid", values.U64, dpid))
     if group and dpid is not None:
         raise BadInput("give a switch or a group, not both")
-    placement = service.GROUP + group if group else placement
-    query = service.Query(name, utf8(data), observe, placement)
+    placement = catalog.GROUP + group if group else placement
+    query = catalog.Query(name, utf8(data), observe, placement)
     if not query.module.sources:
         raise BadInput("the file declares no source; to remove its queries, delete them")
     if dry_run:
@@ -53,7 +53,7 @@ def put_query(
 @router.get("/{name}")
 def get_query(controller: TheController, name: Name) -> Response:
     """A file of queries, with the counters of its sources, streams and statements."""
-    return reply(report.status(service.find(controller.store, name), controller.store))
+    return reply(report.status(catalog.of(controller.store).find(name), controller.store))
 
 
 @router.delete("/{name}")
@@ -72,5 +72,6 @@ def watch_stream(
 ) -> Response:
     """What has been sent to a stream since the reply that had `cursor`. Ask within 5 seconds."""
     positions = [int(each) for each in cursor.split(".") if each]
-    query = service.find(controller.store, name)
-    return reply(report.watch(query, stream, controller.switches(), positions))
+    stored = catalog.of(controller.store)
+    query = stored.find(name)
+    return reply(report.watch(query, stream, list(stored.members(query).values()), positions))

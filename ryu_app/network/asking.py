@@ -1,9 +1,9 @@
-"""Puts questions to many switches at once, so that none holds up another."""
+"""Talks with statements on many switches at once, so that no switch holds up another."""
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ryu_app.openflow import wire
@@ -12,13 +12,31 @@ from ryu_app.openflow.wire import Message
 from ryu_app.state.switch import Switch
 
 Answer = dict[str, Any]
-# Takes a statement's question for each datapath ID, and returns the answers that came.
-Ask = Callable[[Mapping[int, str]], dict[int, Answer]]
 
 TIMEOUT = 1.0  # Seconds.
 _LONGEST = 20.0  # For a switch that is heard from all the while.
 
 _overdue: WeakKeyDictionary[Connection, Exchange] = WeakKeyDictionary()
+
+
+class Note(NamedTuple):
+    """What a statement says unasked, to a connection that has sent LISTEN."""
+
+    dpid: int
+    statement: str
+    body: Answer
+
+
+LISTEN = control_message("listen", quiet=True)
+
+
+def read_note(dpid: int, whole: bytes) -> Note | None:
+    """Takes a control message that answers no exchange. It may be a quiet question's refusal."""
+    try:
+        said = json.loads(whole[wire.HEADER.size + wire.EXPERIMENTER.size :])
+        return Note(dpid, str(said["statement"]), dict(said["note"]))
+    except (ValueError, TypeError, KeyError):
+        return None
 
 
 def responsive(switch: Switch) -> Connection | None:
@@ -34,8 +52,16 @@ def command(name: str, **arguments: Any) -> Message:
     return control_message(name, kind="program", name="queries", **arguments)
 
 
-def question(statement: str, text: str) -> Message:
-    return command("object/ask", question=f"statement {statement} {text}")
+def question(statement: str, text: str, **options: bool) -> Message:
+    """With `quiet`, it gets no answer."""
+    return command("object/ask", question=f"statement {statement} {text}", **options)
+
+
+def ask_each(
+    switches: Mapping[int, Switch], name: str, texts: Mapping[int, str], timeout: float = TIMEOUT
+) -> dict[int, Answer]:
+    """Puts a question to the statement `name` on each of some switches, by datapath ID."""
+    return ask_all({switches[d]: [question(name, text)] for d, text in texts.items()}, timeout)
 
 
 def ask_all(

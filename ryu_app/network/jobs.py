@@ -1,28 +1,28 @@
-"""The threads that look after statements that span switches, one for each."""
+"""The threads that look after statements that span switches."""
 
 import logging
 import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ryu_app.network import asking, merging
-from ryu_app.network.asking import Answer
-from ryu_app.network.merging import Merge
-from ryu_app.network.zones import Coordinator, Threshold
+from ryu_app.network import asking, merging, roll_call
+from ryu_app.network.asking import Answer, Note
+from ryu_app.network.coordinator import Coordinator
+from ryu_app.queries.spans import Merge, Threshold
 from ryu_app.state.store import Store
 from ryu_app.state.switch import Switch
 
 LOG = logging.getLogger(__name__)
 
 _TICK = 0.25  # Seconds between looks at which switches there are.
-_RETRY = 1.0  # Seconds between polls while a switch is connected, but does not take part.
+_RETRY = 1.0  # Seconds between calls to a switch that is connected, but does not take part.
 _GRACE = 10.0  # Seconds that a controller which has just started waits for its switches.
 
 Members = Callable[[], Mapping[int, Switch]]
-Note = tuple[int, Answer]
 
 
 class Job:
@@ -42,20 +42,26 @@ class Job:
         self._stopped = True
         self.notes.put(None)
 
+    def renew(self, members: Members) -> None:
+        """Tells it that queries have changed, though not its own plan."""
+        self.members = members
+
+    def receive(self, timeout: float) -> list[Note]:
+        notes: list[Note | None] = []
+        with suppress(queue.Empty):
+            while True:
+                notes.append(self.notes.get(timeout=0 if notes else timeout))
+        return [note for note in notes if note]
+
     def _run(self) -> None:
         pause = 0.0
         while not self._stopped:
-            notes: list[Note | None] = []
-            try:
-                while True:
-                    notes.append(self.notes.get(timeout=0 if notes else pause))
-            except queue.Empty:
-                pause = _TICK
+            notes, pause = self.receive(pause), _TICK
             try:
                 members = self.members()
                 early = time.monotonic() < self._complete_by
                 if not self._stopped and not (early and any(map(_is_away, members.values()))):
-                    self.work([note for note in notes if note], members)
+                    self.work(notes, members)
             except Exception:
                 LOG.exception("cannot coordinate %s", self.name)
 
@@ -63,11 +69,18 @@ class Job:
         raise NotImplementedError
 
     def status(self) -> dict[str, Any]:
-        raise NotImplementedError
+        return {}
 
 
 def _is_away(switch: Switch) -> bool:
     return not switch.connections
+
+
+class RollCallJob(Job):
+    def work(self, notes: list[Note], members: Mapping[int, Switch]) -> None:
+        for statement, dpid in dict.fromkeys((each.statement, each.dpid) for each in notes):
+            if dpid in members:
+                roll_call.call(statement, dpid, members)
 
 
 class MergeJob(Job):
@@ -80,7 +93,7 @@ class MergeJob(Job):
 
     def work(self, notes: list[Note], members: Mapping[int, Switch]) -> None:
         latest, merged = self._latest
-        ends = {note["end"] for dpid, note in notes if note["end"] != latest or dpid not in merged}
+        ends = {n.body["end"] for n in notes if n.body["end"] != latest or n.dpid not in merged}
         if notes and not ends:
             self._latest = (-1, set())  # Those crossed the merge. Any further one is news.
         for end in sorted(ends):
@@ -93,52 +106,61 @@ class MergeJob(Job):
 
 
 class MonitorJob(Job):
+    """It is its coordinator's channel."""
+
     def __init__(self, name: str, members: Members, threshold: Threshold, store: Store) -> None:
         super().__init__(name, members)
         with store.transaction() as db:
             above = db.execute("SELECT 1 FROM above WHERE statement = ?", [name]).fetchone()
-        self._coordinator = Coordinator(
-            threshold, self._ask, bool(above), partial(self._remember, store)
-        )
+        self._coordinator = Coordinator(threshold, self, bool(above), partial(self._keep, store))
         self._switches: Mapping[int, Switch] = {}
-        self._connections: dict[int, object] = {}
-        self._polled = 0.0
+        self._connections: dict[int, object] | None = None
+        self._called = 0.0
 
-    def _remember(self, store: Store, above: bool) -> None:
+    def _keep(self, store: Store, above: bool) -> None:
         change = "REPLACE INTO above VALUES (?)" if above else "DELETE FROM above WHERE statement=?"
         with store.transaction(durable=False) as db:
             db.execute(change, [self.name])
 
-    def _ask(self, questions: Mapping[int, str]) -> dict[int, Answer]:
-        return asking.ask_all(
-            {self._switches[d]: [asking.question(self.name, text)] for d, text in questions.items()}
-        )
+    def renew(self, members: Members) -> None:
+        super().renew(members)
+        self._connections = None  # A switch may have lost the statement, and got it back.
+
+    def tell(self, texts: Mapping[int, str]) -> None:
+        for dpid, text in texts.items():
+            if session := self._switches[dpid].session:
+                session.connection.send(asking.question(self.name, text, quiet=True))
+
+    def ask(self, texts: Mapping[int, str]) -> dict[int, Answer]:
+        return asking.ask_each(self._switches, self.name, texts)
 
     def work(self, notes: list[Note], members: Mapping[int, Switch]) -> None:
         coordinator = self._coordinator
         connections: dict[int, object] = {d: asking.responsive(s) for d, s in members.items()}
-        absent = {dpid for dpid, each in connections.items() if each} - coordinator.zones.keys()
-        due = time.monotonic() >= self._polled + _RETRY
-        if (
-            connections != self._connections
-            or any(dpid in absent for dpid, _ in notes)
-            or (due and (absent or not coordinator.is_sound))
-        ):
+        reachable = {dpid for dpid, each in connections.items() if each}
+        coordinator.hear([each for each in notes if each.dpid in reachable])
+        if connections != self._connections:
+            if coordinator.is_busy and self._connections:
+                coordinator.step()
             self._switches, self._connections = members, connections
-            self._polled, coordinator.is_sound = time.monotonic(), False
-            coordinator.watch(members.keys())
-        for dpid, note in notes:
-            coordinator.hear(dpid, note)
-        coordinator.step()
+            self._called = time.monotonic()
+            coordinator.watch(members.keys(), reachable)
+        elif time.monotonic() >= self._called + _RETRY:
+            self._called = time.monotonic()
+            coordinator.call(reachable - coordinator.reports.keys())
+            coordinator.step()  # An alert may be owed.
+        elif coordinator.is_busy:
+            coordinator.step()
         if coordinator.is_busy:
             self.notes.put(None)
 
     def status(self) -> dict[str, Any]:
         coordinator = self._coordinator
+        estimate = coordinator.estimate
         return {
             "above": coordinator.above,
-            "polled_value": coordinator.value,
-            "sites": coordinator.sites,
+            "reported_value": estimate.value if estimate.n else None,
+            "sites": estimate.n,
             "messages": coordinator.n_messages,
-            "missing": sorted(self._switches.keys() - coordinator.zones.keys()),
+            "missing": sorted(self._switches.keys() - coordinator.reports.copy().keys()),
         }

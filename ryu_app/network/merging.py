@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ryu_app.network import asking
 from ryu_app.network.asking import Answer
@@ -13,17 +12,13 @@ _RETRY = 0.005  # Seconds, at first.
 _MERGING = 10.0  # Seconds that a switch may take over one part.
 
 
-class Merge(NamedTuple):
-    wait: float  # Seconds, for a switch that is slow or whose clock is behind.
-
-
 def _fetch(name: str, end: int, switches: Mapping[int, Switch], wait: float) -> dict[int, Answer]:
     parts: dict[int, Answer] = {}
-    waiting, deadline, pause = list(switches.values()), time.monotonic() + wait, _RETRY
+    waiting, deadline, pause = list(switches), time.monotonic() + wait, _RETRY
     while waiting:
-        answers = asking.ask_all({s: [asking.question(name, f"part {end}")] for s in waiting}, wait)
+        answers = asking.ask_each(switches, name, dict.fromkeys(waiting, f"part {end}"), wait)
         parts |= {dpid: a for dpid, a in answers.items() if a["state"] in ("held", "empty")}
-        waiting = [switches[dpid] for dpid, a in answers.items() if a["state"] == "open"]
+        waiting = [dpid for dpid, a in answers.items() if a["state"] == "open"]
         if not waiting or (left := deadline - time.monotonic()) <= 0:
             break
         time.sleep(min(pause, left))
@@ -47,6 +42,5 @@ def merge(name: str, end: int, switches: Mapping[int, Switch], wait: float) -> l
     messages = [asking.question(name, text) for text in texts]
     if not any(asking.ask_all({root: messages}, _MERGING) for root in holders):
         return None
-    release = [asking.question(name, f"release {end}")]
-    asking.ask_all({switches[dpid]: release for dpid in parts}, wait)
+    asking.ask_each(switches, name, dict.fromkeys(parts, f"release {end}"), wait)
     return missing

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from ryu_app.network.zones import Threshold
 from ryu_app.queries import code, settings, statements, terms
 from ryu_app.queries.code import Added, Type
 from ryu_app.queries.declarations import Source, Stream
 from ryu_app.queries.errors import mistake
 from ryu_app.queries.formats import Output, Role
+from ryu_app.queries.spans import Threshold
 from ryu_app.queries.stages import Events, Stage
 from ryu_app.queries.statements import Action, Part, Statement
 from ryu_app.queries.syntax import Node, look_up
@@ -53,7 +53,7 @@ def compile_monitor(
         *stage.events.number(operand).code,
         *stage.grouping(chosen["max_keys"], chosen["expire"]),
         *terms.TRUE.code,
-        *code.listed([statements.route(each, stage, outputs, at) for each, at in streams.items()]),
+        *statements.routes(streams, stage, outputs),
     )
     part = Part(stage.events.source, stage.events.predicate(step.parts[2]), body)
     statement = Statement(node.at, Action.INSERT, "monitor", [part], list(streams), derives=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 from ryu_app.errors import NotFound, unknown
 from ryu_app.network import asking
-from ryu_app.queries import plan, service, split_keys
+from ryu_app.queries import catalog, plan, split_keys
+from ryu_app.queries.catalog import Query
 from ryu_app.queries.compiler import Module
-from ryu_app.queries.service import Query
 from ryu_app.state.store import Store
 from ryu_app.state.switch import Switch
 
@@ -39,7 +39,8 @@ def _state(module: Module, switch: Switch, report: Counts | None) -> str:
 
 def status(query: Query, store: Store) -> dict[str, Any]:
     """Returns a query with its counters, summed over the switches that run it."""
-    switches, jobs = service.members(query, store), service.network_of(store).jobs
+    stored = catalog.of(store)
+    switches, jobs = stored.members(query), stored.network.jobs
     reports = _counts(switches.values())
     totals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for report in reports.values():
@@ -96,7 +97,7 @@ def watch(
     if name not in query.module.streams:
         raise NotFound(str(unknown("stream", name, query.module.streams)))
     addresses = query.module.streams[name].addresses
-    places = [(s, address) for s in switches if query.applies_to(s) for address in addresses]
+    places = [(s, address) for s in switches for address in addresses]
     cursors = list(cursor) if len(cursor) == len(places) else [_END] * len(places)
     datagrams, missed = [], 0
     for index, (switch, address) in enumerate(places):

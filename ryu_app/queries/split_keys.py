@@ -1,14 +1,20 @@
 """Finds the keys that enter at two switches, for which order means nothing."""
 
 import json
+import logging
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ryu_app.network import asking
+from ryu_app.queries.catalog import Catalog
 from ryu_app.queries.compiler import Module
 from ryu_app.state.switch import Switch
 
+LOG = logging.getLogger(__name__)
+
+INTERVAL = 60.0  # Seconds between searches for the log.
 MAX_KEYS = 200_000  # That a search fetches for a statement.
 MAX_STATEMENTS = 100  # That it covers.
 _SHOWN = 10
@@ -25,9 +31,7 @@ def _find(statement: str, switches: Mapping[int, Switch]) -> dict[str, Any]:
     places: defaultdict[tuple[object, ...], set[int]] = defaultdict(set)
     cursors, n_fetched, whole = dict.fromkeys(switches, 0), 0, True
     while cursors and n_fetched < MAX_KEYS:
-        pages = asking.ask_all(
-            {switches[d]: [asking.question(statement, f"keys {at}")] for d, at in cursors.items()}
-        )
+        pages = asking.ask_each(switches, statement, {d: f"keys {at}" for d, at in cursors.items()})
         whole &= len(pages) == len(cursors)
         cursors = {dpid: page["next"] for dpid, page in pages.items() if page["next"]}
         for dpid, page in pages.items():
@@ -60,3 +64,11 @@ def warnings(findings: Sequence[Mapping[str, Any]]) -> list[str]:
         for each in findings
         for first in each["examples"][:1]
     ]
+
+
+def keep_searching(catalog: Catalog) -> None:
+    while True:
+        time.sleep(INTERVAL)
+        for query in catalog.queries:
+            for warning in warnings(search(query.module, catalog.members(query))):
+                LOG.warning("%s: %s", query.name, warning)

@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,11 +12,12 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.config import Gateway
 from ryu_app.openflow import probes, wire
-from ryu_app.openflow.connection import Connection
+from ryu_app.openflow.connection import BARRIER, Connection
 from ryu_app.rules import match
 from ryu_app.rules.compiler import Mod
 from ryu_app.rules.program import Target, program_of
 from ryu_app.state import helpers
+from ryu_app.state.searches import Searches
 from ryu_app.state.store import Places
 
 LOG = logging.getLogger(__name__)
@@ -32,6 +34,8 @@ class Host:
     mac: bytes | None = None
     port: int | None = None
     misses: int = 0
+    asked: float = 0.0  # When a probe last went out.
+    hinted: bytes | None = None  # Another switch's find, which has been tried.
     fixed: bool = False  # A multicast or broadcast address.
     vlans: set[int | None] = field(default_factory=lambda: {None})
     users: set[User] = field(default_factory=set)
@@ -48,6 +52,7 @@ class Neighbors:
 
     def __init__(self, dpid: int, gateways: Sequence[Gateway], places: Places) -> None:
         self.hosts = {address: Host(*place) for address, place in places.items()}
+        self.searches = Searches()  # Switches with links between them are given one to share.
         self._dpid = dpid
         self._gateways = gateways
         self._mac = probes.own_mac(dpid)
@@ -117,17 +122,31 @@ class Neighbors:
 
     def resolve(self, connection: Connection, addresses: Sequence[str]) -> None:
         """Asks for hosts, and gives them a moment to answer."""
-        for _ in range(2):
-            silent = [address for address in addresses if not self.hosts[address].mac]
+        if others := self.probe(connection, [a for a in addresses if not self.hosts[a].mac]):
+            self.searches.wait(self._dpid, others, 2 * FIRST_WAIT)
+            for address in others:
+                self._search(connection, address)
+        if silent := self._await(connection, addresses):
             self.probe(connection, silent)
-            with self._answered:
-                self._answered.wait_for(
-                    lambda: all(self.hosts[address].mac for address in addresses), FIRST_WAIT / 2
-                )
+            self._await(connection, silent)
         with self._answered:
             self._moved.difference_update(addresses)  # No installed rule uses them yet.
 
-    def probe(self, connection: Connection, addresses: Iterable[str]) -> None:
+    def _await(self, connection: Connection, addresses: Sequence[str]) -> list[str]:
+        """Returns the hosts that are still silent after half of their time."""
+
+        def silent() -> list[str]:
+            return [address for address in addresses if not self.hosts[address].mac]
+
+        if silent():
+            connection.request(BARRIER)  # The time that a busy switch takes is not theirs.
+            with self._answered:
+                self._answered.wait_for(lambda: not silent(), FIRST_WAIT / 2)
+        return silent()
+
+    def probe(self, connection: Connection, addresses: Iterable[str]) -> list[str]:
+        """Returns the hosts that it leaves another switch to ask for."""
+        left = []
         for address in addresses:
             host = self.hosts[address]
             if host.fixed:
@@ -136,9 +155,32 @@ class Neighbors:
             host.misses += 1
             if host.misses == MAX_MISSES + 1:
                 LOG.warning("switch %d: %s", self._dpid, self.complaint(address))
-            for vlan in host.vlans:
-                frame = probes.probe(self._mac, address, host.mac if port else None, vlan)
-                connection.send(probes.packet_out(frame, port or ofp.OFPP_FLOOD))
+            if port:
+                self._send_probe(connection, address, host.mac, port)
+            elif not self._search(connection, address):
+                left.append(address)
+        return left
+
+    def _search(self, connection: Connection, address: str) -> bool:
+        """Asks on all ports, of the host that another switch has found or else of everyone."""
+        host = self.hosts[address]
+        mac = self.searches.hint(self._dpid, address, host.asked)
+        if mac and mac != host.hinted:
+            host.hinted = mac
+        elif self.searches.take_turn(self._dpid, address):
+            mac = None
+        else:
+            return False
+        self._send_probe(connection, address, mac, ofp.OFPP_FLOOD)
+        return True
+
+    def _send_probe(
+        self, connection: Connection, address: str, mac: bytes | None, port: int
+    ) -> None:
+        host = self.hosts[address]
+        host.asked = time.monotonic()
+        for vlan in host.vlans:
+            connection.send(probes.packet_out(probes.probe(self._mac, address, mac, vlan), port))
 
     def hear(self, connection: Connection, packet_in: bytes) -> bool:
         """Takes a packet-in if it is addressed to the controller."""
@@ -152,7 +194,9 @@ class Neighbors:
                 if (host.mac, host.port) != (answer.mac, port):
                     self._moved.add(answer.address)
                 host.mac, host.port, host.misses = answer.mac, port, 0
+                host.hinted = None
                 self._answered.notify_all()
+            self.searches.found(self._dpid, answer.address, answer.mac)
         return True
 
     @property

@@ -108,9 +108,13 @@ def monitors():
     for function in ("avg", "var_pop"):
         text = f"INSERT INTO out MONITOR {function}(celsius) > 4 FROM TEMP PARTITION BY sensor"
         start = put(f"{HEAD} {text} WITH (expire = 1 MINUTE)"), send(READING, 3)
-        talk = ask("report", "zone 1 3 1 1 0.5 1 0 9 2", "alert 5 1 3 0")
+        talk = ask("report 1", "zone 2 1 0.5 1.5 0.25 1", "alert 5 1 3 0")
         yield script(*start, talk, wait(2), send("EVNT,TEMP,99,s1"), wait(70))
         yield script(*start, ask("alone", statement=PROGRAM), send(READING, 16), wait(70))
+
+    text = "INSERT INTO out SELECT sensor FROM TEMP GROUP BY sensor, SILENCE(5 SECONDS)"
+    start = put(f"{HEAD} {text} EXPECT ('s1', 'a', 'b')"), ask("shared 1"), send(READING, 3)
+    yield script(*start, wait(6), ask("unheard 0", "release 0 1:011", "called"), wait(6))
 
 
 def formats():

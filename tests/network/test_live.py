@@ -1,127 +1,12 @@
-"""Several switches under the controller. Each is a process of its own, on a clock that we set."""
-
-import json
-import os
-import signal
-import sys
-from contextlib import ExitStack, contextmanager
+"""Windows and placement, on several switches under the controller."""
 
 import pytest
 
 from evs_tools import process
 from evs_tools.client import Rejected
-from evs_tools.controller import Controller
-from experiments.sites_rig import UPLINK, Sites
+from tests.network.rig import COUNT
 from tests.network.test_summaries import skewed
 from tests.queries.rig import frame, nanoseconds
-
-HEAD = """
-CREATE SOURCE TEMP (celsius FLOAT, sensor TEXT) FORMAT EVNT AT '10.1.1.3:9877' VIRTUAL;
-CREATE STREAM out AT '239.1.1.1:1001';
-"""
-COUNT = """INSERT INTO out SELECT count(*) AS n, missing FROM TEMP
-    GROUP BY TUMBLE(10 SECONDS) ACROSS SWITCHES WITH (wait = 2 SECONDS)"""
-MEAN = "INSERT INTO out MONITOR avg(celsius) > 30 FROM TEMP PARTITION BY sensor"
-
-
-class Net:
-    def __init__(self, stack, ovs):
-        self.controller = stack.enter_context(Controller())
-        self.api = self.controller.api
-        self.sites = {dpid: stack.enter_context(Sites(ovs, [dpid])) for dpid in (1, 2, 3)}
-        self.now, self._got = 0, []
-        self.advance(0)
-        for sites in self.sites.values():
-            sites.connect(self.controller)
-
-    def put(self, text, **options):
-        return self.api.call("PUT", "/queries/q", content=HEAD + text, params=options)["warnings"]
-
-    def start(self, text, **options):
-        assert self.put(text, **options) == []
-        self.advance(100)
-
-    def status(self):
-        return self.api.get("/queries/q")
-
-    def states(self):
-        return {each["dpid"]: each["state"] for each in self.status()["switches"]}
-
-    def advance(self, seconds, dpids=(1, 2, 3)):
-        self.now += seconds
-        for dpid in dpids:
-            self.sites[dpid].replay(nanoseconds(self.now), {})
-
-    def send(self, dpid, *events):
-        packets = [frame(f"TEMP,{event}") for event in events]
-        self.sites[dpid].replay(nanoseconds(self.now), {dpid: packets})
-
-    def take(self, n, *names):
-        """Waits for exactly `n` derived events."""
-
-        def has_them():
-            sent = (each for sites in self.sites.values() for _, each in sites.sent())
-            self._got += [json.loads(each[42:]) for each in sent if each[12:14] == b"\x08\0"]
-            return len(self._got) >= n
-
-        process.wait_for(has_them, "the results")
-        got, self._got = self._got, []
-        assert len(got) == n
-        return [tuple(each[name] for name in names) for each in got] if names else got
-
-    def wait_for_sites(self, n):
-        process.wait_for(lambda: self.status()["statements"][0]["sites"] == n, f"{n} sites")
-
-    def wait_for_missing(self, dpids):
-        """The status follows the result."""
-        process.wait_for(lambda: self.status()["statements"][0]["missing"] == dpids, "the status")
-
-    def evs(self, *args):
-        return process.run(sys.executable, "-m", "evs_tools", *args, "--url", self.controller.url)
-
-    @contextmanager
-    def frozen(self, dpid):
-        os.kill(self.sites[dpid].switch.pid, signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            os.kill(self.sites[dpid].switch.pid, signal.SIGCONT)
-
-    @contextmanager
-    def disconnected(self, dpid):
-        """The switch keeps its flows, as it does when its link to the controller fails."""
-        switch = self.sites[dpid].switch
-        switch.vsctl("set", "Controller", f"s{dpid}", 'target="unix:nowhere"')
-        process.wait_for(lambda: dpid not in self.api.get("/stats/switches"), "it to disconnect")
-        try:
-            yield
-        finally:
-            self.sites[dpid].connect(self.controller)
-
-    @contextmanager
-    def without_controller(self):
-        self.controller.stop(kill=True)
-        try:
-            yield
-        finally:
-            self.controller.start()
-            for dpid in self.sites:
-                self.controller.wait_for_switch(dpid)
-
-
-@pytest.fixture(scope="module")
-def _net(patched_build):
-    with ExitStack() as stack:
-        yield Net(stack, patched_build)
-
-
-@pytest.fixture
-def net(_net):
-    yield _net
-    for query in _net.api.get("/queries"):
-        _net.api.delete(f"/queries/{query['name']}")
-    _net.advance(100 - _net.now % 100)
-    _net.take(0)
 
 
 def test_merged_windows_equal_those_of_one_switch(net, rig):
@@ -209,59 +94,6 @@ def test_a_malformed_part_makes_a_result_partial(net, garbage):
         assert net.take(1, "n", "partial") == [("a", True)]
 
 
-def test_monitor_follows_sites_that_join_and_die(net):
-    net.start(MEAN)
-    net.send(1, "20,a", "22,b")
-    net.send(2, "24,c")
-    net.wait_for_sites(3)
-    before = net.status()["statements"][0]["messages"]
-    net.send(1, *(f"{20 + i % 10 / 10},a" for i in range(500)), "20,a", "x,a", "1e200,a")
-    assert net.status()["statements"][0]["messages"] < before + 25  # A poll may be ending.
-
-    net.send(3, "70,d")
-    assert net.take(1, "value", "above", "sites", "partial") == [(34, True, 4, False)]
-    with net.disconnected(3):
-        assert net.take(1, "value", "above", "sites", "partial") == [(22, False, 3, True)]
-        net.wait_for_missing([3])
-    assert net.take(1, "value", "above", "partial") == [(34, True, False)]
-
-    net.advance(200)
-    net.send(1, "20,a", "22,b")
-    net.send(2, "24,c")
-    net.advance(101)
-    assert net.take(1, "value", "above", "sites", "partial") == [(22, False, 3, False)]
-
-
-def test_monitor_survives_restarts(net):
-    net.start(MEAN)
-    for dpid in net.sites:
-        net.send(dpid, f"40,s{dpid}")
-    assert net.take(1, "above") == [(True,)]
-    process.wait_for(lambda: net.status()["statements"][0]["above"], "the side to be stored")
-    with net.without_controller():
-        pass
-    net.wait_for_sites(3)
-    with net.without_controller():
-        net.send(2, "7,s2")
-    assert net.take(1, "value", "above") == [(29, False)]
-
-
-def test_a_lost_note_is_repeated(net):
-    net.start(MEAN)
-    net.send(1, "20,a")
-    net.wait_for_sites(1)
-    switch = net.sites[1].switch
-    (flow,) = [f for f in switch.ofctl("--no-stats", "dump-flows", "s1").split("\n") if "88b6" in f]
-    switch.ofctl("add-flow", "s1", flow.partition("actions")[0] + "actions=drop")
-    switch.appctl("evs/sync", "s1")
-    net.send(1, "40,a")
-    switch.ofctl("add-flow", "s1", flow)
-    switch.appctl("evs/sync", "s1")
-    net.take(0)
-    net.advance(1)
-    assert net.take(1, "value") == [(40,)]
-
-
 def test_groups(net):
     with pytest.raises(Rejected, match="no group named east"):
         net.put(COUNT, group="east")
@@ -301,41 +133,42 @@ def test_a_key_at_two_switches_is_reported(net):
     assert '["roamer"] has entered at switches 1, 3' in net.status()["warnings"][0]
 
 
-def test_the_edge_follows_placement_and_declarations(patched_build):
-    """Switches 1, 2 and 3 are in a line, and the events flood along it."""
-    text = HEAD.replace(" VIRTUAL", "") + "DROP FROM TEMP WHERE celsius < 0"
-    with Sites(patched_build, [1, 2, 3], fanout=1) as sites, Controller() as controller:
-        api = controller.api
+SILENT = """INSERT INTO out SELECT sensor, count(*) AS n FROM TEMP
+    GROUP BY sensor, SILENCE(10 SECONDS) EXPECT ('a', 'b', 'c', 'd')"""
 
-        def settles_at(n_evaluations):
-            def is_right():
-                before = api.get("/queries/q")["sources"][0].get("events", 0)
-                sites.receive(3, frame("TEMP,1,a"))
-                return api.get("/queries/q")["sources"][0]["events"] - before == n_evaluations
 
-            process.wait_for(is_right, f"{n_evaluations} evaluations of an event")
+def test_an_expected_key_is_silent_only_if_no_switch_hears_it(net):
+    assert net.put(SILENT) == []
+    net.advance(5)
+    net.send(1, "1,a")
+    net.send(3, "1,b")
+    net.advance(5)
+    assert sorted(net.take(2, "sensor", "n", "partial")) == [("c", 0, False), ("d", 0, False)]
+    net.send(1, "1,a")
+    net.advance(5)
+    assert net.take(1, "sensor", "n") == [("b", 1)]
 
-        api.call("PUT", "/queries/q", content=text)
-        for dpid in (1, 3, 2):
-            sites.connect(controller, [dpid])
-        settles_at(1)
-        api.call("PUT", "/network/ports/1", json={"edge": [UPLINK + 1]})
-        settles_at(2)
-        api.call("PUT", "/network/ports/3", json={"links": [1]})
-        settles_at(1)
-        for dpid in (1, 3):
-            api.call("PUT", f"/network/ports/{dpid}", json={})
-        api.call("PUT", "/queries/q", content=text, params={"dpid": 1})
-        settles_at(1)
-        api.call("PUT", "/network/groups/ends", json={"dpids": [1, 3]})
-        api.call("PUT", "/queries/q", content=text, params={"group": "ends"})
-        settles_at(1)
+    with net.disconnected(2):
+        net.restart_switch(2)  # It expects them all anew.
+    net.advance(4)
+    net.send(1, "1,a")
+    net.advance(6)
+    net.advance(4)
+    assert net.take(1, "sensor", "n") == [("a", 3)]
 
-        links = [each["link_ports"] for each in api.get("/network")["switches"]]
-        assert links == [[UPLINK + 1], [UPLINK, UPLINK + 1], [UPLINK]]
-        sites.switch.stop()
-        controller.stop(kill=True)
-        controller.start()
-        assert [each["link_ports"] for each in api.get("/network")["switches"]] == links
-        with pytest.raises(Rejected, match="both"):
-            api.call("PUT", "/network/ports/1", json={"edge": [1], "links": [1]})
+
+def test_a_roll_call_says_that_it_lacks_a_switch(net):
+    keys = [f"k{number}" for number in range(5000)]
+    assert net.put(SILENT.replace("'a', 'b', 'c', 'd'", str(keys)[1:-1])) == []
+    net.advance(5)
+    net.send(2, *(f"1,{key}" for key in keys[1:-1]))
+    with net.disconnected(3):
+        net.advance(5, [1, 2])
+        assert sorted(net.take(2, "sensor", "partial")) == [("k0", True), ("k4999", True)]
+
+
+def test_a_switch_that_is_alone_needs_no_roll_call(net):
+    assert net.put(SILENT, dpid=2) == []
+    with net.disconnected(2):
+        net.advance(10)
+        assert len(net.take(4)) == 4

@@ -32,10 +32,13 @@ def test_a_tree_gives_the_results_of_one_switch(single):
 
 
 def test_through_an_unpatched_switch(single, stock_build):
+    """Some senders are on it, between the two patched switches."""
     topo = Topo()
     topo.addSwitch("s1", fabric=Fabric(stock_build))
-    for switch, hosts in (("s2", PLANT["SENDERS"]), ("s3", ["h64"])):
+    for switch in ("s2", "s3"):
         topo.addLink("s1", topo.addSwitch(switch))
+    senders = PLANT["SENDERS"]
+    for switch, hosts in (("s1", senders[:4]), ("s2", senders[4:]), ("s3", ["h64"])):
         for name in hosts:
             topo.addLink(topo.addHost(name, ip=f"10.0.0.{name[1:]}/8"), switch)
     with EVSNet(topo) as net:

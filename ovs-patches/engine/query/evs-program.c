@@ -155,6 +155,7 @@ program_bind(void *content, struct evs_scope *scope)
 {
     struct evs_program *p = content;
 
+    p->scope = scope;
     for (struct evs_import *i = p->imports; i; i = i->next) {
         i->object = evs_object_ref(scope, i->kind, i->name);
     }

@@ -134,6 +134,7 @@ struct evs_program {
     size_t next_staged; /* Whose turn it is to send. */
     int64_t watched_until;
 
+    const struct evs_scope *scope; /* Once it is bound. */
     struct evs_import *imports;
     struct evs_state_claims claims;
     struct evs_pool *pool;

@@ -6,35 +6,28 @@
 #include <stdlib.h>
 #include "evs-key.h"
 
-#define NOTE_TYPE 0x88b6 /* For local experiments, says IEEE 802. */
-#define ETH_HEADER_LEN 14
-
 /* Entries that one answer covers.  Packets wait while it is written. */
 #define KEYS_PAGE 1024
 
-/* Sends the controller the name of 's', a space and 'json'.  'row' is the
- * event that caused it, if there are any at hand. */
+static evs_post_func *post_note; /* Atomic. */
+
+/* Has 'post' take all notes from now on.  Until then they go nowhere. */
 void
-evs_remote_note(const struct evs_statement *s, struct evs_run *run, size_t row,
+evs_remote_set_post(evs_post_func *post)
+{
+    __atomic_store_n(&post_note, post, __ATOMIC_RELEASE);
+}
+
+/* Sends the controller the object 'json' from 's', a statement of 'p'. */
+void
+evs_remote_note(const struct evs_program *p, const struct evs_statement *s,
                 const char *json)
 {
-    static const uint8_t controller[6] = {0x03, 0x0e, 0x57, 0, 0, 1};
-    size_t packet = run->n_rows ? run->records[row].packet : EVS_NO_PACKET;
-    size_t len = strlen(json) + 1;
-    struct evs_origin origin = {.port = EVS_ANY_PORT};
+    evs_post_func *post = __atomic_load_n(&post_note, __ATOMIC_ACQUIRE);
 
-    if (run->n_rows) {
-        origin.port = run->outlet->get(run->outlet, packet).port;
+    if (post) {
+        post(p->scope, s->name, json);
     }
-    memcpy(origin.peer.mac, run->program->prefix, sizeof run->program->prefix);
-
-    uint8_t *p =
-        run->outlet->emit(run->outlet, ETH_HEADER_LEN + s->name.len + 1 + len,
-                          packet, origin.port);
-    p = evs_ethernet_put(p, controller, &origin, NOTE_TYPE);
-    memcpy(p, s->name.data, s->name.len);
-    p[s->name.len] = ' ';
-    memcpy(&p[s->name.len + 1], json, len);
 }
 
 /* Returns true if 'question' is 'verb' and 'n' finite numbers, and stores
@@ -58,6 +51,21 @@ evs_remote_parse(const char *question, const char *verb, double numbers[],
         next = end;
     }
     return !*next;
+}
+
+/* Returns the entry for the values 'key', or NULL. */
+struct evs_key *
+evs_remote_find(const struct evs_groups *groups, const struct evs_grouping *g,
+                const union evs_value key[])
+{
+    const union evs_value *columns[EVS_MAX_KEYS];
+    struct evs_key packed;
+
+    for (size_t k = 0; k < g->n_keys; k++) {
+        columns[k] = &key[k];
+    }
+    evs_key_pack__(&packed, g, columns, 0);
+    return evs_table_find(&groups->table, &packed, evs_key_hash(&packed));
 }
 
 static void

@@ -123,7 +123,7 @@ evs_share_remind(struct evs_share *share, const struct evs_statement *s,
 
         snprintf(json, sizeof json, "{\"end\":%" PRId64 "}",
                  share->parts.first->summary.end / EVS_MSEC);
-        evs_remote_note(s, run, 0, json);
+        evs_remote_note(run->program, s, json);
         share->next_note = run->now.steady + EVS_NOTE_INTERVAL;
     }
     return share->next_note;
@@ -289,18 +289,15 @@ static bool
 merge_entry(struct evs_reader *r, struct evs_groups *groups,
             const struct evs_grouping *g, void *scratch)
 {
-    const union evs_value *columns[EVS_MAX_KEYS];
     union evs_value values[EVS_MAX_KEYS];
-    struct evs_key key, *entry = NULL;
+    struct evs_key *entry = NULL;
 
     evs_read_uint(r, 0);
     for (size_t k = 0; k < g->n_keys; k++) {
         values[k] = read_value(r, g->keys[k]->type);
-        columns[k] = &values[k];
     }
     if (!r->error && evs_groups_expect(groups, g, values, 0)) {
-        evs_key_pack__(&key, g, columns, 0);
-        entry = evs_table_find(&groups->table, &key, evs_key_hash(&key));
+        entry = evs_remote_find(groups, g, values);
     }
 
     for (const struct evs_call *c = g->calls; c < &g->calls[g->n_calls]; c++) {

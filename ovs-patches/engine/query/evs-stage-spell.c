@@ -3,19 +3,12 @@
 /* Windows that each key has to itself, here called spells.  That of "count"
  * ends with a number of events, and that of "silence" when they stop. */
 
-#include "evs-statement.h"
+#include "evs-expect.h"
 
 struct spell_plan {
     uint64_t length; /* In events, or 0 for silence. */
     size_t column;
-
-    union evs_value *expected; /* For each key, a value for each part. */
-    size_t n_expected;
-};
-
-struct spell {
-    int64_t first, last; /* On the wall clock. */
-    uint64_t n;
+    struct evs_expected expected;
 };
 
 static struct spell_plan *
@@ -24,7 +17,7 @@ spell_read(struct evs_statement *s, struct evs_reader *r,
 {
     struct spell_plan *plan = s->plan = evs_reader_alloc(r, 1, sizeof *plan);
 
-    evs_grouping_read(s->grouping, r, schema, sizeof(struct spell), true);
+    evs_grouping_read(s->grouping, r, schema, sizeof(struct evs_spell), true);
     plan->column = evs_window_add_columns(schema, r);
     return plan;
 }
@@ -45,44 +38,37 @@ static void
 silence_read(struct evs_statement *s, struct evs_reader *r,
              struct evs_schema *schema)
 {
-    struct spell_plan *plan = spell_read(s, r, schema);
-    const struct evs_grouping *g = s->grouping;
-
-    plan->n_expected = evs_read_uint(r, 1000000);
-    if (!g->idle || plan->n_expected > g->max_keys) {
-        evs_reader_fail(r, "a window is malformed");
-        return;
-    }
-
-    size_t n = plan->n_expected * g->n_keys;
-    plan->expected = evs_reader_alloc(r, n, sizeof *plan->expected);
-    for (size_t i = 0; i < n && !r->error; i++) {
-        plan->expected[i] = evs_read_value(r, g->keys[i % g->n_keys]->type);
-    }
+    evs_expect_read(&spell_read(s, r, schema)->expected, s->grouping, r);
 }
 
 static void
 silence_start(struct evs_statement *s)
 {
     const struct spell_plan *plan = s->plan;
-    int64_t now = evs_clock_now().steady;
 
-    for (size_t i = 0; i < plan->n_expected; i++) {
-        if (!evs_groups_expect(&s->up.state->groups, s->grouping,
-                               &plan->expected[i * s->grouping->n_keys],
-                               now)) {
-            evs_slot_add(evs_worker_enter(), s->up.slot, EVS_OVERFLOWED, 1);
-            evs_worker_leave(evs_worker_self);
-        }
-    }
+    evs_expect_start(s, &plan->expected);
+}
+
+static void
+silence_stop(struct evs_statement *s)
+{
+    evs_expect_stop(s);
+}
+
+static bool
+silence_answer(const struct evs_statement *s, const char *question, FILE *out)
+{
+    const struct spell_plan *plan = s->plan;
+
+    return evs_expect_answer(s, &plan->expected, question, out);
 }
 
 /* Notes that 'entry' has one more event, and returns its spell. */
-static struct spell *
+static struct evs_spell *
 spell_extend(const struct evs_statement *s, struct evs_key *entry,
              const struct evs_run *run)
 {
-    struct spell *spell = evs_entry_own(s->grouping, entry);
+    struct evs_spell *spell = evs_entry_own(s->grouping, entry);
 
     spell->first = spell->n++ ? spell->first : run->now.wall;
     spell->last = run->now.wall;
@@ -114,7 +100,7 @@ count_feed(const struct evs_statement *s, struct evs_run *run, uint64_t rows)
 
     rows = evs_groups_find(groups, g, run, rows, entries);
     EVS_FOR_EACH_ROW (i, rows) {
-        struct spell *spell = spell_extend(s, entries[i], run);
+        struct evs_spell *spell = spell_extend(s, entries[i], run);
 
         if (spell->n >= plan->length) {
             uint64_t so_far = rows & evs_first_rows(i + 1);
@@ -134,7 +120,7 @@ count_feed(const struct evs_statement *s, struct evs_run *run, uint64_t rows)
     /* A key with an alarm stays until that goes off. */
     EVS_FOR_EACH_ROW (i, g->idle ? 0 : ended) {
         if (entries[i]->bytes[23] != EVS_KEY_FREE
-            && !((struct spell *) evs_entry_own(g, entries[i]))->n) {
+            && !((struct evs_spell *) evs_entry_own(g, entries[i]))->n) {
             evs_groups_remove(groups, g, entries[i]);
         }
     }
@@ -151,20 +137,21 @@ end_spells(const struct evs_statement *s, struct evs_run *run,
     uint64_t rows = 0;
 
     for (size_t i = 0; i < n; i++) {
-        struct spell spell = *(struct spell *) evs_entry_own(g, entries[i]);
+        struct evs_spell spell =
+            *(struct evs_spell *) evs_entry_own(g, entries[i]);
+        bool partial = plan->length || (!spell.n && spell.partial);
 
-        if (!plan->length) {
+        if (!spell.n && (plan->length || evs_expect_hold(s, &spell))) {
+            continue;
+        } else if (!plan->length) {
             int64_t ago = run->now.steady - *evs_entry_seen(entries[i]);
 
             spell.first = spell.n ? spell.first : run->now.wall - ago;
             spell.last = run->now.wall - ago + g->idle;
-        } else if (!spell.n) {
-            continue;
         }
         evs_grouping_put_keys(g, entries[i], run, i);
         evs_grouping_put_results(g, entries[i], run, i);
-        evs_window_put(run, plan->column, i, spell.first, spell.last,
-                       plan->length != 0);
+        evs_window_put(run, plan->column, i, spell.first, spell.last, partial);
         rows |= EVS_ROW(i);
     }
     evs_statement_finish(s, run, rows);
@@ -200,12 +187,15 @@ spell_tick(const struct evs_statement *s, struct evs_run *run,
     }
 
     /* Without alarms to go by, 'own' is how far the flush has got. */
-    uintptr_t next_entry = (uintptr_t) state->own;
-    while (flushes && !g->idle && n < EVS_ROWS && next_entry < table->top) {
-        entries[n] = evs_table_at(table, next_entry++);
-        n += entries[n]->bytes[23] != EVS_KEY_FREE;
+    uintptr_t next_entry = 0;
+    if (flushes && !g->idle) {
+        next_entry = (uintptr_t) state->own;
+        while (n < EVS_ROWS && next_entry < table->top) {
+            entries[n] = evs_table_at(table, next_entry++);
+            n += entries[n]->bytes[23] != EVS_KEY_FREE;
+        }
+        state->own = (void *) next_entry;
     }
-    state->own = (void *) next_entry;
 
     end_spells(s, run, entries, n);
 
@@ -215,6 +205,10 @@ spell_tick(const struct evs_statement *s, struct evs_run *run,
             (g->idle ? table->n : next_entry < table->top) ? now : EVS_NEVER;
     } else if (tick != EVS_TICK_LIVE && next > now) {
         next = EVS_NEVER;
+    } else if (!plan->length && next > now) {
+        int64_t note = evs_expect_remind(s, run);
+
+        next = note < next ? note : next;
     }
     evs_unlock(&state->lock);
     return next;
@@ -233,6 +227,8 @@ const struct evs_stage evs_stage_silence = {
     .summarizes = true,
     .read = silence_read,
     .start = silence_start,
+    .stop = silence_stop,
     .feed = silence_feed,
     .tick = spell_tick,
+    .answer = silence_answer,
 };
