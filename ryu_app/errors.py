@@ -52,13 +52,19 @@ def show(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> BadInput:
-    """Makes the error for a name that is not among `known`, with the likely fix."""
+def closest(name: str, known: Iterable[str]) -> str | None:
     names = {each.lower(): each for each in known}
-    if close := difflib.get_close_matches(str(name)[:60].lower(), names, n=1):
-        fix = f'did you mean "{names[close[0]]}"?'
-    elif len(names) <= 16:
-        fix = "use one of " + ", ".join(names.values())
-    else:
-        fix = "/openapi.json lists the names"
+    close = difflib.get_close_matches(name[:60].lower(), names, n=1)
+    return names[close[0]] if close else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Returns the likely fix for a name that is not among `known`, if there is one."""
+    if close := closest(name, names := list(known)):
+        return f'did you mean "{close}"?'
+    return "use one of " + ", ".join(names) if 0 < len(names) <= 16 else ""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> BadInput:
+    fix = suggest(str(name), known) or "/openapi.json lists the names"
     return BadInput(f"unknown {what} {show(name)}; {fix}")

@@ -1,4 +1,4 @@
-"""What the commands that read users' files share."""
+"""Reads a user's file, up to a limit."""
 
 from typing import BinaryIO
 
@@ -9,8 +9,3 @@ def read(file: BinaryIO, limit: int) -> bytes:
     if len(data := file.read(limit + 1)) > limit:
         raise EvsError(f"{file.name}: it is larger than the limit of {limit >> 20} MiB")
     return data
-
-
-def printable(text: str) -> str:
-    """Escapes what a terminal would act on."""
-    return text if text.isprintable() else repr(text)[1:-1]

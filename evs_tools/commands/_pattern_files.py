@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
 
-from evs_tools.commands._files import printable, read
+from evs_tools.commands._files import read
+from evs_tools.commands._output import printable
 from evs_tools.errors import EvsError
 
 if TYPE_CHECKING:

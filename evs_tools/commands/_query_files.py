@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from evs_tools.commands._files import printable, read
+from evs_tools.commands._files import read
+from evs_tools.commands._output import printable
 from evs_tools.errors import EvsError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import click
 
 from evs_tools.commands._api import json_option, print_json, read_dpid, with_client
-from evs_tools.commands.query import print_table, print_warnings
+from evs_tools.commands._output import print_table, print_warnings
 
 if TYPE_CHECKING:
     from evs_tools.client import Client

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import click
 
 from evs_tools.commands._api import dpid_option, json_option, pick_switch, print_json, with_client
-from evs_tools.commands._files import printable
+from evs_tools.commands._output import printable
 from evs_tools.commands._pattern_files import (
     import_file,
     import_options,

@@ -1,14 +1,13 @@
 """evs query"""
 
 import time
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import quote
 
 import click
 
 from evs_tools.commands._api import dpid_option, json_option, print_json, with_client
-from evs_tools.commands._files import printable
+from evs_tools.commands._output import print_table, print_warnings, printable
 from evs_tools.commands._query_files import compile_file, default_name, located, read_queries
 
 if TYPE_CHECKING:
@@ -24,28 +23,6 @@ def command() -> None:
 
 def _path(*parts: str) -> str:
     return "/queries/" + "/".join(quote(part, safe="") for part in parts)
-
-
-def print_warnings(reply: Mapping[str, Any]) -> None:
-    for warning in reply["warnings"]:
-        click.echo(f"warning: {warning}", err=True)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, list):
-        return printable(", ".join(map(str, value)))
-    if isinstance(value, bool):
-        return "yes" if value else ""
-    return f"{value:,}" if isinstance(value, int) else printable(str(value))
-
-
-def print_table(rows: Sequence[Mapping[str, Any]], **titles: str) -> None:
-    keys = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [[titles.get(key, key).upper() for key in keys]]
-    lines += [[_cell(row.get(key, "")) for key in keys] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines if rows else ():
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 @command.command()

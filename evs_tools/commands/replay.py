@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from evs_tools.commands._output import print_warnings
 from evs_tools.commands._query_files import compile_file
 from evs_tools.errors import EvsError
 
@@ -59,8 +60,7 @@ def _warn(module: "Module", counters: Any) -> None:
         for each in counters["targets"]
         if each["unwritable"]
     ]
-    for warning in warnings:
-        click.echo(f"warning: {warning}", err=True)
+    print_warnings({"warnings": warnings})
 
 
 @click.command()

@@ -14,6 +14,7 @@ from evs_tools.commands._api import (
     with_client,
 )
 from evs_tools.commands._files import read
+from evs_tools.commands._output import print_table, print_warnings
 from evs_tools.errors import EvsError
 from ryu_app.errors import BadInput
 from ryu_app.rules import body
@@ -39,17 +40,15 @@ def list_rules(client: "Client", dpid: int | None, as_json: bool) -> None:
     if as_json:
         print_json(rules)
         return
-    rows = [["id", "table", "priority", "status", "packets", "passed", "dropped", "rule"]]
+    titles = "id", "table", "priority", "status", "packets", "passed", "dropped", "rule"
+    rows = []
     for rule in rules:
-        cells = [rule["id"], rule["rule"]["table_id"], rule["rule"]["priority"], rule["status"]]
-        cells += [rule["packets"], *(listing.verdicts(rule) or (None, None))]
+        cells = [rule["id"], str(rule["rule"]["table_id"]), str(rule["rule"]["priority"])]
+        cells += [rule["status"], rule["packets"], *(listing.verdicts(rule) or (None, None))]
         cells.append(f"{listing.match_text(rule)} -> {listing.actions_text(rule)}")
-        rows.append(["-" if cell is None else str(cell) for cell in cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    widths[-1] = 0
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)) for row in rows))
-    for detail in dict.fromkeys(rule["detail"] for rule in rules if rule["detail"]):
-        click.echo(f"Warning: {detail}", err=True)
+        rows.append(dict(zip(titles, cells, strict=True)))
+    print_table(rows)
+    print_warnings({"warnings": dict.fromkeys(rule["detail"] for rule in rules if rule["detail"])})
 
 
 def _send(client: "Client", verb: str, files: Sequence[BinaryIO], dpid: int | None) -> Any:
@@ -92,8 +91,7 @@ def add(client: "Client", files: Sequence[BinaryIO], dpid: int | None, as_json: 
         print_json(outcome)
         return
     click.echo(f"Added {_count(outcome['rules'])}")
-    for warning in outcome["warnings"]:
-        click.echo(f"Warning: {warning}", err=True)
+    print_warnings(outcome)
 
 
 @command.command(epilog=EXIT_CODES)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from evs_tools.commands._files import printable
+from evs_tools.commands._output import printable
 from evs_tools.commands._pattern_files import import_file, import_options
 from evs_tools.errors import EvsError
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedToken
 
-from ryu_app.errors import BadInput, show
-from ryu_app.queries.errors import Place, closest, mistake
+from ryu_app.errors import BadInput, closest, show
+from ryu_app.queries.errors import Place, mistake
 
 MILLISECONDS = {"MILLISECOND": 1, "SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000}
 MILLISECONDS["DAY"] = 86_400_000
