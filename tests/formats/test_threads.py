@@ -12,7 +12,7 @@ def line(number):
     return b'{"id":%d}\n' % number
 
 
-def test_two_threads_pack_and_reassemble_every_event(patched_build):
+def test_two_threads_pack_and_reassemble_every_event(dpdk_build):
     head = wire.head("E (id INT) FORMAT JSON", "WITH (coalesce = 2 MILLISECONDS, max_size = 500)")
     text = f"{head} INSERT INTO out SELECT * FROM E WHERE id % 3 <> 0 CONSUME;"
 
@@ -28,7 +28,7 @@ def test_two_threads_pack_and_reassemble_every_event(patched_build):
             shares[i % 2].insert(number * 20, piece)
     n_events = N_SINGLE + N_FRAGMENTED * N_LINES
 
-    passed, packed = wire.sort_out(run_frames(patched_build, text, shares, n_events))
+    passed, packed = wire.sort_out(run_frames(dpdk_build, text, shares, n_events))
     stayed, moved = (
         [json.loads(each)["id"] for payload in payloads for each in payload.splitlines()]
         for payloads in (passed, packed)

@@ -5,7 +5,6 @@ import operator
 import re
 import socket
 import time
-from pathlib import Path
 
 import pytest
 
@@ -17,6 +16,7 @@ from evs_tools.testbeds.hosts import SINK, SOURCE
 from evs_tools.testbeds.namespaces import NamespaceTestbed
 from experiments.dpdk_rig import IN, OUT, DpdkRig
 from experiments.matching.sets import put_set, show_set
+from experiments.rig import usage
 from ryu_app.patterns.files import read_set
 
 
@@ -208,13 +208,13 @@ def test_a_real_connection_cannot_get_a_split_pattern_through(patched_build):
                 accepted.recv(100)
 
 
-def test_a_thousand_replacements_under_load(patched_build):
+def test_a_thousand_replacements_under_load(dpdk_build):
     """Each version hits every packet, by a pattern that the other lacks."""
     filler = "".join(f'\ncontent:"word{i}"; content:"more{i}";' for i in range(100))
     versions = [read_set((word + filler).encode()).signatures for word in ("needle", "pin")]
     packets = [udp(b"needle pin"), tcp(b"word1 needle pin", flags=frames.SYN)]
 
-    with DpdkRig(patched_build) as rig:
+    with DpdkRig(dpdk_build) as rig:
         switch = rig.switch
 
         def replace(times):
@@ -225,8 +225,7 @@ def test_a_thousand_replacements_under_load(patched_build):
             switch.ofctl("mod-port", "br0", str(IN), "down")
             switch.appctl("evs/sync", "br0")
             process.wait_for(lambda: count(switch, OUT, "tx") == gate(switch)["passed"], "quiet")
-            status = Path(f"/proc/{switch.pid}/status").read_text()
-            memory = int(re.search(r"VmData:\s+(\d+)", status)[1])
+            memory = usage.memory_kb(switch.pid, "VmData")
             return count(switch, IN, "rx"), count(switch, OUT, "tx"), memory
 
         put_set(switch, "s", versions[0])

@@ -1,13 +1,12 @@
 """Two polling threads, each with a queue that receives as fast as it can."""
 
 import random
-import re
 from collections import defaultdict
 from json import loads
 
 import pytest
 
-from evs_tools import frames, process, replay
+from evs_tools import frames, pmd, process, replay
 from evs_tools.replay.capture import Reassembler
 from experiments.dpdk_rig import IN, OUT, DpdkRig
 from ryu_app.queries.compiler import compile_module
@@ -53,8 +52,7 @@ def run_frames(build, text, shares, n_events):
             return shown["listeners"][0]["events"] == n_events
 
         process.wait_for(edit_and_count, "the events")
-        counts = re.findall(r"packets received: (\d+)", switch.appctl("dpif-netdev/pmd-stats-show"))
-        assert sorted(map(int, counts))[-2:] == sorted(map(len, shares))
+        assert sorted(each.packets for each in pmd.work(switch)) == sorted(map(len, shares))
         switch.appctl("exit")
         process.wait_for(lambda: not (switch.rundir / "ovs-vswitchd.pid").exists(), "the exit")
         return frames.unpack_records(output.read_bytes())
@@ -73,7 +71,7 @@ def run(build, statements, events):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_two_threads_agree_with_sqlite_and_the_model(patched_build, seed):
+def test_two_threads_agree_with_sqlite_and_the_model(dpdk_build, seed):
     rng = random.Random(seed)
     events, rows = zip(*(generate.event(rng, i, big=False) for i in range(N_EVENTS)), strict=True)
     wheres = [generate.sql("{} AND n = 3", generate.predicate(rng, 2)) for _ in range(20)]
@@ -92,7 +90,7 @@ def test_two_threads_agree_with_sqlite_and_the_model(patched_build, seed):
         "INSERT INTO {} SELECT count(*) AS n FROM E GROUP BY HOP(6 MILLISECONDS, 2 MILLISECONDS)",
         "INSERT INTO {} SELECT count(*) AS n FROM E GROUP BY s, TUMBLE(7 EVENTS)",
     ]
-    out = run(patched_build, statements, events)
+    out = run(dpdk_build, statements, events)
 
     rows = [row | {"at": 0, "queue": row["id"] % 2} for row in rows]
     db = oracle.database(rows)
