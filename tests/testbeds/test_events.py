@@ -18,7 +18,12 @@ from experiments.rig import setups
 from experiments.rig.cases import gated
 from tests.tools.test_testbed import children, is_alive
 
-pytestmark = pytest.mark.parametrize("kind", ["mininet", "guests"])
+
+@pytest.fixture(params=["mininet", "guests"])
+def kind(request):
+    if request.param == "guests":
+        request.getfixturevalue("dpdk_build")
+    return request.param
 
 
 def test_a_rest_rule_takes_events_past_the_broker(patched_build, kind):

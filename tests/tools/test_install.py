@@ -83,13 +83,21 @@ def evs(*args):
     )
 
 
+@pytest.mark.parametrize("package", ["autoconf", "libssl-dev", "libxxhash-dev"])
+def test_a_build_names_the_missing_package(fake, package):
+    fake.without(package)
+    done = evs("build")
+    assert done.returncode == 1
+    assert f"missing: {package}.  `evs setup` installs them" in done.stderr
+
+
 def test_a_tool_names_the_missing_package(fake):
     fake.without("libc6-dev")
     with pytest.raises(EvsError, match=r"missing: libc6-dev\.  `evs setup`"):
         compile_c("tool")
 
 
-@pytest.mark.parametrize("command", ["setup"])
+@pytest.mark.parametrize("command", ["setup", "build"])
 def test_another_architecture(fake, command):
     fake("uname", "echo aarch64")
     done = evs(command)

@@ -40,7 +40,7 @@ def test_crash_is_reported(stock_build):
             os.waitid(os.P_PID, switch.pid, os.WEXITED | os.WNOWAIT)
 
 
-def test_dpdk_starts(stock_build):
+def test_dpdk_starts(stock_build, dpdk_build):
     with Switch(stock_build, args=["--enable-dummy"], other_config=DPDK_NO_HUGEPAGES) as switch:
         switch.vsctl("wait-until", "Open_vSwitch", ".", "dpdk_initialized=true")
         assert "DPDK Enabled - initialized" in switch.log()

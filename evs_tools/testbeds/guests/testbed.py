@@ -22,6 +22,7 @@ class GuestTestbed(Testbed):
     guests: dict[Role, Guest]
 
     def __init__(self, build: Build, idle_sleep: bool = False) -> None:
+        build.require_dpdk()
         self._build = build
         self._idle_sleep = idle_sleep
         self.machine = machine.best()
