@@ -148,7 +148,21 @@ scan_naive(const struct engine *e, const struct evs_text *texts, size_t n,
     }
 }
 
-/* Compiles for this very processor, with the interface for pure literals. */
+/* Returns 'pattern' as a regular expression, which the caller must free. */
+static char *
+escaped(const struct evs_pattern *pattern)
+{
+    char *regex = array(pattern->len + 1, 4);
+
+    for (size_t i = 0; i < pattern->len; i++) {
+        sprintf(&regex[4 * i], "\\x%02x", pattern->bytes[i]);
+    }
+    return regex;
+}
+
+/* Compiles for this very processor, with the interface for pure literals.
+ * Hyperscan 5.4.2 takes a literal that starts with a zero byte for an empty
+ * one, so there a set with such a pattern goes in as regular expressions. */
 static void
 compile_hyperscan(struct engine *e)
 {
@@ -159,6 +173,7 @@ compile_hyperscan(struct engine *e)
     size_t *lens = array(n, sizeof *lens);
     hs_scratch_t *scratch = NULL;
     hs_compile_error_t *error;
+    bool as_regex = false;
     hs_database_t *db;
 
     for (size_t i = 0; i < n; i++) {
@@ -166,9 +181,15 @@ compile_hyperscan(struct engine *e)
         flags[i] = patterns.items[i].nocase ? HS_FLAG_CASELESS : 0;
         ids[i] = i;
         lens[i] = patterns.items[i].len;
+        as_regex |= HS_PATCH >= 2 && !literals[i][0];
     }
-    if (hs_compile_lit_multi(literals, flags, ids, lens, n, HS_MODE_BLOCK,
-                             NULL, &db, &error)) {
+    for (size_t i = 0; as_regex && i < n; i++) {
+        literals[i] = escaped(&patterns.items[i]);
+    }
+    if (as_regex ? hs_compile_multi(literals, flags, ids, n, HS_MODE_BLOCK,
+                                    NULL, &db, &error)
+                 : hs_compile_lit_multi(literals, flags, ids, lens, n,
+                                        HS_MODE_BLOCK, NULL, &db, &error)) {
         errx(EXIT_FAILURE, "Hyperscan: %s", error->message);
     }
     hs_alloc_scratch(db, &scratch);
@@ -176,6 +197,9 @@ compile_hyperscan(struct engine *e)
     e->compiled = db;
     e->scratch = must(scratch, "Hyperscan");
     e->scan = scan_hyperscan;
+    for (size_t i = 0; as_regex && i < n; i++) {
+        free((char *) literals[i]);
+    }
     free(literals);
     free(flags);
     free(ids);

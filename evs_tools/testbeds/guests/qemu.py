@@ -40,7 +40,7 @@ class Machine:
     def arguments(self) -> list[Arg]:
         """Returns QEMU's options. They name the chardev "agent" and the netdev "net"."""
         kernel = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests"
-        nic = "virtio-net-pci,netdev=net,romfile=,rx_queue_size=1024,tx_queue_size=1024"
+        nic = "virtio-net-pci,netdev=net,romfile=,rx_queue_size=1024"
         if self.kvm:
             processor = "-accel kvm -cpu host"
         else:
@@ -83,6 +83,7 @@ class Guest:
                 argv[:0] = off_polling_core()
                 argv += ["-chardev", "socket,id=vhost,path=vhost,server=on,wait=off"]
                 argv += ["-netdev", "vhost-user,id=net,chardev=vhost,vhostforce=on"]
+                argv += ["-global", "virtio-net-pci.tx_queue_size=1024"]  # No other netdev may.
             else:
                 argv += ["-netdev", "hubport,id=net,hubid=0"]
             if self._machine.state:
