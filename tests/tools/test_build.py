@@ -2,6 +2,7 @@ import io
 import os
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -106,6 +107,7 @@ def test_pruning_spares_what_is_recent_or_running(tmp_path):
         (tmp_path / name / "sleep").symlink_to("/bin/sleep")
         os.utime(tmp_path / name, (age, age))
     with process.running(tmp_path / "running/sleep", 60) as child:
-        process.wait_for(lambda: "sleep" in os.readlink(f"/proc/{child.pid}/exe"), "sleep")
+        cmdline = Path(f"/proc/{child.pid}/cmdline")
+        process.wait_for(lambda: cmdline.read_text().startswith(str(tmp_path)), "sleep")
         cache.prune(tmp_path, "*", keep=1)
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["newest", "running"]
