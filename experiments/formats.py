@@ -8,8 +8,7 @@ import click
 from evs_tools import frames, process, replay
 from evs_tools.build import Variant, build
 from evs_tools.errors import EvsError
-from experiments.cycles import EVENT_PORT, FORWARD, STOCK_RULE
-from experiments.dpdk_rig import DpdkRig, compare
+from experiments.dpdk_rig import EVENT_PORT, FORWARD, STOCK_RULE, DpdkRig, compare
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
 from ryu_app.queries import linker
 from ryu_app.queries.compiler import compile_module
