@@ -5,14 +5,17 @@ that a host can send may cost the switch its connection."""
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from ryu_app.api import stats
 from ryu_app.errors import ControllerError
-from ryu_app.openflow import objects, wire
+from ryu_app.network import asking
+from ryu_app.network.links import Links
+from ryu_app.network.ports import Ports
+from ryu_app.openflow import objects, probes, wire
 from ryu_app.openflow.connection import Connection
 from ryu_app.openflow.session import Session
 from ryu_app.state.neighbors import Neighbors
@@ -22,6 +25,9 @@ from tests.fuzz.script import SEPARATOR
 
 logging.disable()
 LOOP = asyncio.new_event_loop()
+LINKS = Links(
+    SimpleNamespace(transaction=lambda: nullcontext(SimpleNamespace(execute=lambda _: ())))
+)
 PACKET_IN = bytes(16) + wire.pack_match(bytes.fromhex("80000004 00000001")) + bytes(2)
 
 
@@ -40,8 +46,12 @@ class Scripted(Connection):
         )
         neighbors = Neighbors(1, [], {"10.0.0.2": (None, None), "fd00::2": (None, None)})
         readers = {
-            ofp.OFPT_PACKET_IN: lambda whole: neighbors.hear(self, whole),
+            ofp.OFPT_PACKET_IN: lambda whole: (
+                LINKS.read_probe(probes.unpack_packet_in(whole)[1]) or neighbors.hear(self, whole)
+            ),
             ofp.OFPT_FLOW_REMOVED: Timeouts().hear,
+            ofp.OFPT_PORT_STATUS: Ports().hear,
+            ofp.OFPT_EXPERIMENTER: lambda whole: asking.read_note(1, whole),
         }
         self.on_message = lambda whole: readers.get(whole[1], len)(whole)
 
@@ -79,6 +89,8 @@ class Scripted(Connection):
             self.session = Session(self)
         elif number == 1:
             objects.digests(self, "program")
+        elif number == 2:
+            Ports().fetch(self)
         elif self.session:
             readers = [
                 lambda: Snapshot.take(self.session),

@@ -25,6 +25,7 @@
 #include "openvswitch/ofp-msgs.h"
 #include "openvswitch/ofp-print.h"
 #include "openvswitch/poll-loop.h"
+#include "openvswitch/shash.h"
 #include "openvswitch/vlog.h"
 #include "script.h"
 
@@ -49,6 +50,8 @@ static size_t n_instances;
 static enum ofp12_controller_role role;
 static struct ds reply;
 static bool has_replied;
+static ovs_be32 awaited; /* The latest request's transaction ID. */
+static bool was_quiet;   /* So a request may still be under way. */
 
 /* The linker puts these in place of the functions that they are named for. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -68,10 +71,12 @@ void
 __wrap_ofconn_send_reply(const struct ofconn *ofconn OVS_UNUSED,
                          struct ofpbuf *msg)
 {
-    ovs_assert(!has_replied);
-    ofpmsg_update_length(msg);
-    has_replied = ofpraw_pull_assert(msg) == OFPRAW_EVSM_REPLY;
-    ds_put_buffer(&reply, msg->data, msg->size);
+    if (((const struct ofp_header *) msg->data)->xid == awaited) {
+        ovs_assert(!has_replied);
+        ofpmsg_update_length(msg);
+        has_replied = ofpraw_pull_assert(msg) == OFPRAW_EVSM_REPLY;
+        ds_put_buffer(&reply, msg->data, msg->size);
+    }
     ofpbuf_delete(msg);
 }
 
@@ -88,6 +93,21 @@ __wrap_udpif_get_reval_progress(struct udpif *udpif OVS_UNUSED, uint64_t *done,
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
+static bool
+is_quiet(const void *body, size_t n)
+{
+    char *text = xmemdup0(body, n);
+    struct json *json = json_from_string(text);
+    const struct json *quiet =
+        json->type == JSON_OBJECT ? shash_find_data(json_object(json), "quiet")
+                                  : NULL;
+    bool result = quiet && quiet->type == JSON_TRUE;
+
+    json_destroy(json);
+    free(text);
+    return result;
+}
+
 static void
 control(enum ofp_version version, const void *body, size_t n)
 {
@@ -102,8 +122,13 @@ control(enum ofp_version version, const void *body, size_t n)
 
     ds_clear(&reply);
     has_replied = false;
+    awaited = oh->xid;
     ovs_assert(!evs_handle_request((struct ofconn *) &role, oh));
     free(oh);
+    if (is_quiet(body, n)) {
+        was_quiet = true;
+        return;
+    }
     while (!has_replied) {
         evs_objects_wait();
         poll_block();
@@ -377,6 +402,13 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t n)
         control(OFP13_VERSION, request, strlen(request));
         free(request);
         evs_instance_unref(instance);
+    }
+    if (was_quiet) {
+        static const char last_job[] = "{\"command\":\"object/delete\","
+                                       "\"kind\":\"program\",\"name\":\"x\"}";
+
+        control(OFP13_VERSION, last_job, strlen(last_job));
+        was_quiet = false;
     }
     evs_ofconn_destroy((struct ofconn *) &role);
     evs_scope_clear(bridge.evs_scope);

@@ -81,6 +81,8 @@ def seeds():
             command("object/put", image[:9], size=len(image), **name),
             command("object/put", image[9:], size=len(image), offset=9, **name),
             command("object/list"),
+            command("listen", quiet=True),
+            command("object/put", image, quiet=True, **name),
             command("object/show", limit=1, **name),
             command("object/ask", question="alone", **name),
             command("object/delete", secondary=True, **name),

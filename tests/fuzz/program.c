@@ -3,13 +3,13 @@
 /* Query programs: their images, and all that reaches one that has loaded.
  *
  * Besides what the sanitizers find, each datagram that leaves must have the
- * right lengths and checksums, each answer must look like JSON, the timers
- * must come to an end, and no state may be left. */
+ * right lengths and checksums, each answer and note must look like JSON, the
+ * timers must come to an end, and no state may be left. */
 
 #define _GNU_SOURCE 1
 #include "batch.h"
 #include "evs-operators.h"
-#include "query/evs-program.h"
+#include "query/evs-remote.h"
 
 /* Of the budget for state.  More would only make inputs slow. */
 #define ROOM (4 << 20)
@@ -247,6 +247,14 @@ check_json(const char *p)
     assert(!quoted && !depth);
 }
 
+static void
+check_note(const struct evs_scope *from, struct evs_string name EVS_UNUSED,
+           const char *json)
+{
+    assert(from == scope);
+    check_json(json);
+}
+
 /* Asks a statement, or the program itself.  Keeps any partial result in the
  * answer, and a bare "add " hands that back. */
 static void
@@ -364,6 +372,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t n)
 
     junk = junk ? junk : fopen("/dev/null", "w");
     fix_hashes();
+    evs_remote_set_post(check_note);
     evs_clock_step(0, true);
     scope = evs_scope_create();
     object = evs_object_ref(scope, &evs_kind_program, EVS_PROGRAM_NAME);
