@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ryu_app.openflow import wire
-from ryu_app.openflow.connection import Connection, Exchange, control_message
+from ryu_app.openflow.connection import Connection, Exchange, control_message, control_reply
 from ryu_app.openflow.wire import Message
 from ryu_app.state.switch import Switch
 
@@ -83,8 +83,7 @@ def ask_all(
                 _overdue[connection] = exchange
                 break
             exchange.ended.wait(deadline - time.monotonic())
-        if exchange.complete and not exchange.errors:
-            text = b"".join(part.body[wire.EXPERIMENTER.size :] for part in exchange.replies)
-            if "error" not in (answer := json.loads(text.decode(errors="replace"))):
-                answers[dpid] = answer
+        answered = exchange.complete and not exchange.errors
+        if answered and "error" not in (answer := control_reply(exchange.replies)):
+            answers[dpid] = answer
     return answers

@@ -6,6 +6,7 @@ import time
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
+from ryu_app.openflow import wire
 from ryu_app.openflow.connection import Connection
 
 SETTLING = 2.0  # Seconds.
@@ -27,7 +28,9 @@ class Ports:
         self._up_since: dict[int, float | None] = {}
 
     def fetch(self, connection: Connection) -> None:
-        ports = _PORT.iter_unpack(connection.multipart(ofp.OFPMP_PORT_DESC))
+        described = connection.multipart(ofp.OFPMP_PORT_DESC)
+        with wire.reading():
+            ports = _PORT.iter_unpack(described)
         with self._lock:
             up = {number: time.monotonic() for number, *flags in ports if _is_up(*flags)}
             self._up_since = up | self._up_since

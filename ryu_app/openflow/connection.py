@@ -36,6 +36,12 @@ def control_message(command: str, data: bytes = b"", **arguments: Any) -> Messag
     return Message(ofp.OFPT_EXPERIMENTER, _CONTROL_REQUEST + request + (data and b"\0" + data))
 
 
+def control_reply(parts: Sequence[Message]) -> dict[str, Any]:
+    text = b"".join(part.body[wire.EXPERIMENTER.size :] for part in parts)
+    with wire.reading():
+        return {**json.loads(text.decode(errors="replace"))}
+
+
 class Exchange:
     """Messages sent together. It ends with the answer to the last of them."""
 
@@ -197,10 +203,7 @@ class Connection(asyncio.Protocol):
 
     def control(self, command: str, data: bytes = b"", **arguments: Any) -> dict[str, Any]:
         """Runs one of the patched switch's control commands."""
-        parts = self.request(control_message(command, data, **arguments))
-        text = b"".join(part.body[wire.EXPERIMENTER.size :] for part in parts)
-        with wire.reading():
-            reply: dict[str, Any] = {**json.loads(text.decode(errors="replace"))}
+        reply = control_reply(self.request(control_message(command, data, **arguments)))
         if "error" in reply:
             raise Refused(f"the switch refused {command}: {reply['error']}")
         return reply

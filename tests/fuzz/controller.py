@@ -61,6 +61,7 @@ def seeds():
     yield script(step("Q", 0), *hello, step("Q", 0), refusal, refusal)
     yield script(step("Q", 1), answer(objects=[{"kind": "program", "name": "a", "digest": "0"}]))
     yield script(step("Q", 1), answer(error="no"), step("Q", 2), listing(bytes(64)))
+    yield script(step("Q", 2), listing(bytes(63)))
     bucket = wire.BUCKET.pack(32, 0, 1, 1) + wire.output(1)
     group = wire.GROUP_MOD.pack(40, 0, 1) + bucket
     for each in openflow.GATES:
