@@ -8,6 +8,8 @@
 
 #include "odp-execute.h"
 
+struct dp_packet;
+
 bool evs_execute(void *dp, struct dp_packet_batch *, bool steal,
                  const struct nlattr *actions, size_t actions_len,
                  odp_execute_cb);

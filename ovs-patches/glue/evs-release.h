@@ -11,6 +11,8 @@
 
 #if EVS_OVS_RELEASE < 400
 #define evs_offload_enabled netdev_is_flow_api_enabled
+#define json_array_size(JSON) (json_array(JSON)->n)
+#define json_array_at(JSON, I) (json_array(JSON)->elems[I])
 
 /* A batch never grows past NETDEV_MAX_BURST, so it holds no memory. */
 #define EVS_BATCHES_GROW false

@@ -6,6 +6,7 @@
 #include "ofproto-evs-private.h"
 
 #include "evs-instance.h"
+#include "evs-release.h"
 #include "evs-text.h"
 #include "ofproto/ofproto-dpif.h"
 #include "openvswitch/json.h"
@@ -82,8 +83,8 @@ evs_command_gates(struct evs_request *request, FILE *out)
     if (!ids) {
         for_each_rule(request->bridge, list_gates, &list);
     }
-    for (size_t i = 0; ids && i < json_array(ids)->n; i++) {
-        const struct json *id = json_array(ids)->elems[i];
+    for (size_t i = 0; ids && i < json_array_size(ids); i++) {
+        const struct json *id = json_array_at(ids, i);
 
         if (id->type != JSON_INTEGER) {
             return xstrdup("\"ids\" must hold whole numbers");
@@ -120,11 +121,11 @@ show_members(const struct json *object, struct ds *s)
     for (size_t i = 0; i < n; i++) {
         const struct json *list = members[i]->data;
 
-        for (size_t j = 0; list->type == JSON_ARRAY && j < json_array(list)->n;
-             j++) {
-            if (json_array(list)->elems[j]->type == JSON_OBJECT) {
+        for (size_t j = 0;
+             list->type == JSON_ARRAY && j < json_array_size(list); j++) {
+            if (json_array_at(list, j)->type == JSON_OBJECT) {
                 ds_put_cstr(s, "\n   ");
-                show_members(json_array(list)->elems[j], s);
+                show_members(json_array_at(list, j), s);
             }
         }
     }
