@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from evs_tools import model
 from evs_tools.cc import compile_c
+from tests.engine import oracle
 from tests.engine.strategies import garbled_frames, names, numbers, payloads
-from tests.switch import oracle
 
 many = settings(max_examples=600, deadline=None, derandomize=True)
 

@@ -4,8 +4,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from evs_tools import frames
+from tests.engine import oracle
 from tests.engine.strategies import garbled_frames, payloads
-from tests.switch import oracle
 
 # One switch serves all of a test's examples, so they cannot be replayed to shrink them.
 shared = settings(

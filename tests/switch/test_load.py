@@ -11,7 +11,7 @@ import pytest
 from evs_tools import frames, pmd
 from evs_tools.process import wait_for
 from experiments.dpdk_rig import BRIDGE, DpdkRig
-from tests.switch import oracle
+from tests.engine import oracle
 from tests.switch.bridge import events, gates
 
 N = 1_000_000

@@ -7,7 +7,7 @@ import pytest
 
 from evs_tools import frames
 from evs_tools.process import wait_for
-from tests.switch import oracle
+from tests.engine import oracle
 from tests.switch.bridge import events
 
 BOTH = ["T,1", "T,9"]

@@ -9,7 +9,7 @@ import pytest
 
 from evs_tools import frames
 from evs_tools.process import CommandError
-from tests.switch import oracle
+from tests.engine import oracle
 from tests.switch.bridge import events
 
 VERSIONS = ["OpenFlow10", "OpenFlow13", "OpenFlow14", "OpenFlow15"]
