@@ -88,7 +88,7 @@ def test_a_failed_bundle_changes_nothing(bridge):
 @pytest.mark.parametrize("removal", ["del-flows", "del-br"])
 def test_removing_a_rule_frees_its_state(bridge, removal):
     bridge.switch.vsctl("set", "Open_vSwitch", ".", "other_config:emc-insert-inv-prob=1")
-    bridge.switch.add_bridge("keeps-the-datapath")
+    bridge.switch.add_bridge("spare")  # It keeps the datapath.
     bridge.add("udp,actions=mov_max:20,output:2")
     bridge.through(*(f"T{i},50" for i in range(100)))
     assert not bridge.call("evs/memory").startswith("gates: 1\nstate: 0 ")

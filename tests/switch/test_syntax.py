@@ -215,7 +215,7 @@ def test_control_messages(bridge):
 
         # The reply to this has nowhere to go.
         connection.send(4, bytes.fromhex(EXPERIMENTER + "00000000") + b'{"command":"sync"}')
-    assert bridge.call("evs/sync", "br0") == "{}\n"
+    assert bridge.call("evs/sync", "br0").strip() == "{}"
 
 
 def test_datapath_flows_and_traces_show_events(bridge):
