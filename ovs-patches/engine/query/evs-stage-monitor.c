@@ -219,7 +219,11 @@ send_note(const struct evs_statement *s, struct moments moments, int64_t now)
              m->epoch, moments.n, moments.mean, moments.spread, w[0], w[1],
              w[2], w[3]);
     evs_remote_note(plan->program, s, json);
-    m->paid_until = (m->paid_until > now ? m->paid_until : now) + GAP;
+
+    /* Those that the controller asks for run up no debt beyond a burst. */
+    int64_t owed = m->paid_until > now ? m->paid_until - now : 0;
+    int64_t most = (BURST + N_EDGES) * GAP;
+    m->paid_until = now + (owed < most ? owed : most) + GAP;
 }
 
 /* Reports the readings as they are, and moves the zone there. */
