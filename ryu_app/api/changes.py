@@ -10,8 +10,8 @@ from ryu_app.api.common import (
     JsonBody,
     TheController,
     TheSwitch,
+    outcome,
     raw_body,
-    reply,
     takes,
 )
 from ryu_app.errors import BadInput, NotFound, unknown
@@ -51,7 +51,7 @@ def change_flows(
         raise BadInput("the body is empty")
     dpid, mods = compiler.compile_flows(parse(data), command)
     warnings = controller.switch(dpid).apply(mods)
-    return reply({"warnings": warnings}, 202) if warnings else Response()
+    return outcome(warnings) if warnings else Response()
 
 
 @router.delete("/flowentry/clear/{dpid}")

@@ -6,13 +6,14 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Request, Response
 from pydantic import BaseModel
 
-from ryu_app.errors import BadInput, TooLarge
+from ryu_app.errors import BadInput, TooLarge, unknown
 from ryu_app.rules import body, values
 from ryu_app.rules.values import Kind
 from ryu_app.state.controller import Controller
 from ryu_app.state.switch import Switch
 
 MAX_BODY = 1 << 20
+KEEP_LINES = "`curl -d` drops a file's line ends, and `curl -T` keeps them"
 
 
 async def _controller(request: Request) -> Controller:
@@ -45,6 +46,8 @@ def raw_body(limit: int) -> Any:
     """A dependency that reads a body of any content type, and refuses one over `limit` bytes."""
 
     async def read(request: Request) -> bytes:
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            raise BadInput("send the file itself as the body, as `curl -T FILE` does, not a form")
         chunks, size = [], 0
         if int(request.headers.get("content-length", 0)) <= limit:
             async for chunk in request.stream():
@@ -58,6 +61,17 @@ def raw_body(limit: int) -> Any:
     return Depends(read)
 
 
+def may_have_lost_lines(request: Request, data: bytes) -> bool:
+    """`curl -d @FILE` leaves out a file's line ends, and calls the rest a form."""
+    is_form = request.headers.get("content-type", "").endswith("form-urlencoded")
+    return is_form and b"\n" not in data and b"\r" not in data
+
+
+def check_parameters(request: Request, *known: str) -> None:
+    for key in request.query_params.keys() - set(known):
+        raise unknown("parameter", key, known)
+
+
 def _parsed(data: Annotated[bytes, raw_body(MAX_BODY)]) -> Any:
     return body.parse(data)
 
@@ -69,6 +83,13 @@ def reply(content: Any, status: int = 200, headers: dict[str, str] | None = None
     """Returns JSON without FastAPI's walk over the content, which is slow on long lists."""
     return Response(json.dumps(content), status, headers, "application/json")
 
+
+def outcome(warnings: list[str], **content: Any) -> Response:
+    """Returns the reply to a change that is stored."""
+    return reply(content | {"warnings": warnings}, 202 if warnings else 200)
+
+
+TAKES_FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
 
 # The models of the request bodies, which the app adds to the OpenAPI description.
 MODELS: set[type[BaseModel]] = set()

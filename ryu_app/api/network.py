@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Response
 from pydantic import Field
 
-from ryu_app.api.common import JsonBody, TheController, TheSwitch, reply, takes
+from ryu_app.api.common import JsonBody, TheController, TheSwitch, outcome, reply, takes
 from ryu_app.errors import BadInput, NotFound
 from ryu_app.network.network import Network
 from ryu_app.queries import catalog, install, service
@@ -24,10 +24,6 @@ class SwitchGroup(Body):
 class DeclaredPorts(Body):
     edge: list[U32] = Field([])
     links: list[U32] = Field([])
-
-
-def _outcome(warnings: list[str]) -> Response:
-    return reply({"warnings": warnings}, 202 if warnings else 200)
 
 
 def _describe(network: Network, dpid: int) -> dict[str, Any]:
@@ -60,7 +56,7 @@ def get_network(controller: TheController) -> Response:
 @router.put("/groups/{name}", openapi_extra=takes(SwitchGroup))
 def put_group(controller: TheController, name: Name, body: JsonBody) -> Response:
     """Set the members of a group, which need not have connected yet. Its queries follow."""
-    return _outcome(service.set_group(controller, name, requests.check(SwitchGroup, body).dpids))
+    return outcome(service.set_group(controller, name, requests.check(SwitchGroup, body).dpids))
 
 
 @router.delete("/groups/{name}")
@@ -68,7 +64,7 @@ def delete_group(controller: TheController, name: Name) -> Response:
     """Remove a group that no query applies to."""
     if name not in catalog.of(controller.store).network.groups:
         raise NotFound(f"there is no group named {name}")
-    return _outcome(service.set_group(controller, name, []))
+    return outcome(service.set_group(controller, name, []))
 
 
 @router.put("/ports/{dpid}", openapi_extra=takes(DeclaredPorts))
@@ -80,4 +76,4 @@ def put_ports(switch: TheSwitch, body: JsonBody) -> Response:
     if wrong := [port for port in (*ports.edge, *ports.links) if not 1 <= port < 0xFF00]:
         raise BadInput(f"{wrong[0]} is not a port's number, which is from 1 to 65279")
     catalog.of(switch.store).network.links.declare(switch.dpid, ports.edge, ports.links)
-    return _outcome(install.install_on([switch]))
+    return outcome(install.install_on([switch]))

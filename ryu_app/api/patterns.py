@@ -4,8 +4,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from ryu_app.api.common import TheSwitch, raw_body, reply
-from ryu_app.errors import BadInput, show, unknown
+from ryu_app.api.common import (
+    KEEP_LINES,
+    TAKES_FILE,
+    TheSwitch,
+    check_parameters,
+    may_have_lost_lines,
+    raw_body,
+    reply,
+)
+from ryu_app.errors import BadInput, show
 from ryu_app.patterns.files import MAX_FILE, Format, read_set
 from ryu_app.patterns.signature import MAX_SIGNATURES, PatternError
 from ryu_app.queries import catalog
@@ -20,7 +28,6 @@ def _name(name: str) -> str:
 
 
 Name = Annotated[str, Depends(_name)]
-_FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
 
 
 @router.get("")
@@ -29,7 +36,7 @@ def list_sets(switch: TheSwitch) -> Response:
     return reply(pattern_sets.reports(switch))
 
 
-@router.put("/{name}", openapi_extra=_FILE)
+@router.put("/{name}", openapi_extra=TAKES_FILE)
 def put_set(
     request: Request,
     switch: TheSwitch,
@@ -40,10 +47,7 @@ def put_set(
     var: Annotated[list[str] | None, Query(description="Port variables, as NAME=PORTS")] = None,
 ) -> Response:
     """Add or atomically replace a set. The body is a plain list, or Snort or Suricata rules."""
-    for key in request.query_params.keys() - (known := {"format", "nocase", "var"}):
-        raise unknown("parameter", key, known)
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        raise BadInput("send the file itself as the body, as `curl -T FILE` does, not a form")
+    check_parameters(request, "format", "nocase", "var")
     variables = {}
     for definition in var or ():
         variable, equals, variables[variable] = definition.removeprefix("$").partition("=")
@@ -53,6 +57,8 @@ def put_set(
         imported = read_set(data, format, nocase=nocase, variables=variables)
     except PatternError as error:
         raise BadInput(str(error)) from None
+    if may_have_lost_lines(request, data):
+        imported.notes.append(f"the file is one line; {KEEP_LINES}")
     return reply(pattern_sets.put(switch, name, imported))
 
 

@@ -4,8 +4,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from ryu_app.api.common import TheController, path_value, raw_body, reply
-from ryu_app.errors import BadInput, unknown
+from ryu_app.api.common import (
+    KEEP_LINES,
+    TAKES_FILE,
+    TheController,
+    check_parameters,
+    may_have_lost_lines,
+    outcome,
+    path_value,
+    raw_body,
+    reply,
+)
+from ryu_app.errors import BadInput
 from ryu_app.queries import catalog, plan, report, service, words
 from ryu_app.rules import values
 from ryu_app.text import utf8
@@ -13,7 +23,6 @@ from ryu_app.text import utf8
 router = APIRouter(prefix="/queries", tags=["queries"])
 
 Name = Annotated[str, Path(max_length=63, pattern=catalog.NAME)]
-_FILE = {"requestBody": {"required": True, "content": {"text/plain": {}}}}
 
 
 @router.get("")
@@ -22,7 +31,7 @@ def list_queries(controller: TheController) -> Response:
     return reply([report.summary(query) for query in catalog.of(controller.store).queries])
 
 
-@router.put("/{name}", openapi_extra=_FILE)
+@router.put("/{name}", openapi_extra=TAKES_FILE)
 def put_query(
     request: Request,
     controller: TheController,
@@ -34,20 +43,20 @@ def put_query(
     group: Annotated[str | None, Query(pattern=catalog.NAME, description="Or a group")] = None,
 ) -> Response:
     """Add or atomically replace a file of queries. Unchanged statements keep their state."""
-    for key in request.query_params.keys() - (known := {"observe", "dry_run", "dpid", "group"}):
-        raise unknown("parameter", key, known)
+    check_parameters(request, "observe", "dry_run", "dpid", "group")
     placement = catalog.EVERYWHERE if dpid is None else str(path_value("dpid", values.U64, dpid))
     if group and dpid is not None:
         raise BadInput("give a switch or a group, not both")
     placement = catalog.GROUP + group if group else placement
     query = catalog.Query(name, utf8(data), observe, placement)
+    if may_have_lost_lines(request, data) and words.has_line_comment(query.text):
+        raise BadInput(f"the file is one line, and a comment hides the rest of it; {KEEP_LINES}")
     if not query.module.sources:
         raise BadInput("the file declares no source; to remove its queries, delete them")
     if dry_run:
         service.check(controller, query)
         return reply(report.summary(query) | plan.explain(query.module))
-    warnings = service.change(controller, name, query)
-    return reply(report.summary(query) | {"warnings": warnings}, 202 if warnings else 200)
+    return outcome(service.change(controller, name, query), **report.summary(query))
 
 
 @router.get("/{name}")
@@ -59,8 +68,7 @@ def get_query(controller: TheController, name: Name) -> Response:
 @router.delete("/{name}")
 def delete_query(controller: TheController, name: Name) -> Response:
     """Remove a file of queries. Its open windows are flushed."""
-    warnings = service.change(controller, name, None)
-    return reply({"warnings": warnings}, 202 if warnings else 200)
+    return outcome(service.change(controller, name, None))
 
 
 @router.get("/{name}/streams/{stream}")

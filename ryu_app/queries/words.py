@@ -25,6 +25,11 @@ _WORD = re.compile(
 )
 
 
+def has_line_comment(text: str) -> bool:
+    found = re.finditer(rf"{_QUOTED}|{_BLANK}|{_OPEN_COMMENT}", text, _FLAGS)
+    return "--" in text and any(each[0].startswith("--") for each in found)
+
+
 class Passage:
     """The text of one statement, from its first word to any semicolon, and where it starts."""
 

@@ -69,6 +69,18 @@ def test_a_query_protects_its_set(rig):
     rig.api.delete(f"{SETS}/s")
 
 
+def test_files_whose_line_ends_curl_has_dropped(rig):
+    form = {"headers": {"Content-Type": "application/x-www-form-urlencoded"}}
+    [note] = rig.api.call("PUT", f"{SETS}/s", content="onetwo", **form)["notes"]
+    assert "curl -T" in note
+    assert not rig.api.call("PUT", f"{SETS}/s", content="one\ntwo", **form)["notes"]
+
+    text = "CREATE SOURCE a FORMAT RAW AT '10.0.0.2:80'; DROP FROM a WHERE payload = '--'"
+    rig.api.call("PUT", "/queries/q", content=text, **form)
+    with pytest.raises(Rejected, match="a comment hides the rest of it"):
+        rig.api.call("PUT", "/queries/q", content=text.replace(";", "; -- Noise"), **form)
+
+
 def test_a_mark_goes_on_to_the_next_table_and_not_to_normal(rig):
     put(rig, b"needle")
     goto = {"type": "GOTO_TABLE", "table_id": 1}
