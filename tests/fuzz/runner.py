@@ -37,6 +37,15 @@ def build(target):
     return getattr(_module(target), "build", compile_target)(target)
 
 
+def _run(target, *arguments):
+    # In our own process group, so that Ctrl-Z suspends it too.
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "start_new_session": False}
+    command = [*build(target), "-timeout=60", *arguments]
+    with process.running(*command, errors="replace", **options) as child:
+        log = child.communicate()[0]
+    return child.returncode, log
+
+
 def fuzz(target, corpus, *flags):
     """Returns how many inputs were run. What is worth keeping goes in `corpus`, as does an input
     that fails; then this raises an error with the sanitizer's report."""
@@ -44,13 +53,14 @@ def fuzz(target, corpus, *flags):
     for seed in module.seeds() if (module := _module(target)) else ():
         (corpus / f"seed-{xxhash.xxh64_hexdigest(seed)}").write_bytes(seed)
     seeds = FOLDER / "seeds" / target
-    command = [*build(target), f"-artifact_prefix={corpus}/", "-timeout=60", *flags, corpus]
-    command += [seeds] if seeds.exists() else []
-    # In our own process group, so that Ctrl-Z suspends it too.
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "start_new_session": False}
-    with process.running(*command, errors="replace", **options) as child:
-        log = child.communicate()[0]
-    if child.returncode:
+    flags = [f"-artifact_prefix={corpus}/", "-print_final_stats=1", *flags]
+    status, log = _run(target, *flags, corpus, *[seeds] * seeds.exists())
+
+    # libFuzzer times an input by the clock, so being suspended looks like a hang.
+    slow = re.search(r"Test unit written to (.*/timeout-\w+)$", log, re.MULTILINE)
+    if slow and not (status := _run(target, slow[1])[0]):
+        Path(slow[1]).unlink()
+    if status:
         report = re.sub(r"^#\d+\t.*\n", "", log, flags=re.MULTILINE)  # Without the progress.
         raise EvsError(f"{target} failed:\n{report[-6000:]}")
-    return int(re.findall(r"^Done (\d+) runs", log, re.MULTILINE)[-1])
+    return int(re.findall(r"^stat::number_of_executed_units: (\d+)", log, re.MULTILINE)[-1])
