@@ -253,9 +253,10 @@ class Switch:
             for key, mod in staged.items():
                 if mod and entries.is_timed(mod) and entries.deadline(mod) <= now:
                     staged[key] = None
-            if not staged and (default := self._default_change()):
-                staged = default
-                self.store.stage(self.dpid, staged)
+            was_staged = bool(staged)
+            if DEFAULT_KEY not in staged and (default := self._default_change()):
+                self.store.stage(self.dpid, default)
+                staged |= default
             self.neighbors.want(self.neighbors.needs(filter(None, staged.values())))
             messages = reconcile.corrections(held, {**self.entries, **staged}, self._body, now)
             errors = reconcile.install(session, messages, staged)
@@ -264,7 +265,7 @@ class Switch:
             if not self.refused.keys().isdisjoint(staged):
                 LOG.warning("switch %d refused a change that was cut short; undoing it", self.dpid)
                 self.store.abandon(self.dpid)
-                if staged.get(DEFAULT_KEY) is not DEFAULT_FLOW:
+                if was_staged:
                     return len(messages) + self.reconcile(session)
             elif staged:
                 self.store.settle(self.dpid)
