@@ -18,7 +18,7 @@ Changes = dict[bytes, Mod | None]  # None removes the entry.
 MAX_ENTRIES = 1_000_000  # Of one switch.
 
 # Limits on a batch's loose mods: the flows that the switch searches for them, and that we compare.
-MAX_SWEPT = 200_000_000
+MAX_SWEPT = 20_000_000
 MAX_COMPARED = 1_000_000
 
 _SWEEPS_BEFORE_INDEX = 2
