@@ -114,7 +114,7 @@ class Switch:
 
     @property
     def is_instrumented(self) -> bool:
-        return self.build.prefix.name.startswith((Variant.SANITIZED, Variant.THREADS))
+        return self.build.variant in (Variant.SANITIZED, Variant.THREADS)
 
     def _check_sanitizers(self) -> None:
         """They set the exit status only if ovs-vswitchd exits, which on a signal it does not."""

@@ -22,9 +22,12 @@ _BUILDS = [Variant.PATCHED, Variant.SANITIZED, Variant.THREADS]
 @click.option("--seed", default=1, help="Chooses the changes.")
 def main(seconds, name, kind, threads, seed):
     """Soaks a switch and a controller in events and changes, and checks every verdict."""
-    kind = kind or ("memif" if name == Variant.PATCHED else "afxdp")
     try:
-        soak = Soak(build(Variant(name)), kind, threads, seed).run(seconds)
+        built = build(Variant(name))
+        if kind == "memif":
+            built.require_dpdk()
+        kind = kind or ("memif" if built.has_dpdk else "afxdp")
+        soak = Soak(built, kind, threads, seed).run(seconds)
     except EvsError as error:
         raise click.ClickException(str(error)) from None
     click.echo("\n".join(soak.lines))

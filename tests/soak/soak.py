@@ -2,12 +2,11 @@
 
 import os
 import random
-import re
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from evs_tools import process
+from evs_tools import pmd, process
 from evs_tools.cc import compile_c
 from evs_tools.controller import Controller
 from evs_tools.errors import EvsError
@@ -128,12 +127,11 @@ class Soak:
 
     def _check_verdicts(self):
         total, counts = self.board.total, self.churn.counts
-        stats = self.switch.appctl("dpif-netdev/pmd-stats-show")
-        busy = re.findall(r"processing cycles: \d+ \((\d+)\.", stats)
+        busy = [work.busy_cycles / work.cycles for work in pmd.work(self.switch)]
         self.lines += [
             f"{total('events'):,} events in {self._seconds:.0f} s: "
             f"{total('events') / self._seconds:,.0f} a second"
-            + "".join(f"; a polling thread was {percent}% busy" for percent in busy),
+            + "".join(f"; a polling thread was {share:.0%} busy" for share in busy),
             f"requests: {counts['flowentry']:,} for rules, {counts['queries']:,} for queries, "
             f"{counts['patterns']:,} for pattern sets, {counts['reports']:,} for reports; "
             f"{counts['restarts']} restarts of the controller",

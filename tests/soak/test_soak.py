@@ -13,8 +13,8 @@ from tests.soak import rest, subjects
 from tests.soak.soak import Soak
 
 
-def test_a_short_soak(patched_build):
-    soak = Soak(patched_build, "memif", n_lanes=1, seed=1).run(15)
+def test_a_short_soak(dpdk_build):
+    soak = Soak(dpdk_build, "memif", n_lanes=1, seed=1).run(15)
     print("\n".join(soak.lines))
     assert not soak.findings
     assert soak.churn.counts["restarts"] >= 2
@@ -101,12 +101,12 @@ def findings(build, meddle, seconds=10):
         pytest.param(once(drop_uncounted), "books", id="loss"),
     ],
 )
-def test_a_planted_fault_is_found(patched_build, meddle, check):
-    assert check in findings(patched_build, meddle)
+def test_a_planted_fault_is_found(dpdk_build, meddle, check):
+    assert check in findings(dpdk_build, meddle)
 
 
 @pytest.mark.slow
-def test_planted_leaks_are_found(patched_build):
+def test_planted_leaks_are_found(dpdk_build):
     with ExitStack() as stack:
 
         def leak(soak):
@@ -117,7 +117,7 @@ def test_planted_leaks_are_found(patched_build):
                 address = "127.0.0.1", int(soak.controller.url.rpartition(":")[2])
                 stack.enter_context(socket.create_connection(address)).sendall(b"GET ")
 
-        assert findings(patched_build, leak, seconds=30) >= {
+        assert findings(dpdk_build, leak, seconds=30) >= {
             *(
                 f"{who}'s {what}"
                 for who in ("switch", "controller")
