@@ -41,7 +41,8 @@ def configure_arguments(abi: int) -> list[str]:
 
     links = {link.name: link for link in usr.glob("lib/*/librte_*.so")}
     libs = []
-    for name in _LIBRARIES:
+    # Logging was part of the EAL until DPDK 23.11.
+    for name in (*_LIBRARIES, *(["log"] if "librte_log.so" in links else [])):
         link = links[f"librte_{name}.so"]
         soname = link.readlink().name
         if not Path("/usr/lib", link.parent.name, soname).exists():
