@@ -58,7 +58,8 @@ class Coordinator:
         self._notes = deque(
             each for each in self._notes if each.dpid in reachable and each.body["epoch"] == epoch
         )
-        self.step()
+        self._judge(first := self._take_next(reachable))
+        self._balance(first & self.reports.keys())
 
     def call(self, dpids: Collection[int]) -> int:
         """Asks switches to report, and returns the epoch that their notes will have."""
@@ -115,17 +116,23 @@ class Coordinator:
             self._take(self._notes.popleft())
         return fresh
 
+    def _take_next(self, dpids: Collection[int]) -> set[int]:
+        """Takes the first note of each of some switches, and returns those that had one."""
+        notes, self._notes = self._notes, deque()
+        taken: set[int] = set()
+        for note in notes:
+            if note.dpid in dpids and note.dpid not in taken:
+                taken.add(note.dpid)
+                self._take(note)
+            else:
+                self._notes.append(note)
+        return taken
+
     def _confirm(self, fresh: set[int]) -> None:
         """Adds to `fresh` the switches whose readings may have moved since they reported."""
         stale = {dpid for dpid, each in self.reports.items() if any(each.zone)} - fresh
         self._poll(stale - {each.dpid for each in self._notes})
-        notes, self._notes = self._notes, deque()
-        for note in notes:
-            if note.dpid in stale and note.dpid not in fresh:
-                fresh.add(note.dpid)
-                self._take(note)
-            else:
-                self._notes.append(note)
+        fresh |= self._take_next(stale)
 
     def _has_crossed(self) -> bool:
         self.estimate = Estimate(self.threshold, self.reports.values())

@@ -140,7 +140,7 @@ class MonitorJob(Job):
         reachable = {dpid for dpid, each in connections.items() if each}
         coordinator.hear([each for each in notes if each.dpid in reachable])
         if connections != self._connections:
-            if coordinator.is_busy and self._connections:
+            if coordinator.is_busy and self._switches:
                 coordinator.step()
             self._switches, self._connections = members, connections
             self._called = time.monotonic()
