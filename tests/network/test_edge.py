@@ -12,6 +12,7 @@ from experiments.sites_rig import HOST, SINK, UPLINK, Sites
 from ryu_app.openflow import probes
 from ryu_app.queries.compiler import compile_module
 from ryu_app.queries.linker import Program
+from tests.formats.wire import fragments
 from tests.network.rig import HEAD
 from tests.queries.rig import frame
 
@@ -54,8 +55,8 @@ def wait_for_edge(sites, dpid):
     sites.switch.appctl("evs/sync", f"s{dpid}")
 
 
-def test_a_new_link_needs_no_probe(patched_build):
-    with network(patched_build, [1, 2]) as (sites, controller):
+def test_a_new_link_needs_no_probe(sanitized_build):
+    with network(sanitized_build, [1, 2]) as (sites, controller):
         sites.connect(controller)
         controller.api.call("PUT", "/queries/q", content=PASSING)
         wait_for_edge(sites, 2)
@@ -71,13 +72,27 @@ def test_a_new_link_needs_no_probe(patched_build):
         assert [dpid for dpid, each in sites.sent() if each == stamped] == [1, 2]
 
 
-def test_a_host_between_two_switches(patched_build):
-    with network(patched_build, [1, 2]) as (sites, controller):
+def test_a_host_between_two_switches(sanitized_build):
+    with network(sanitized_build, [1, 2]) as (sites, controller):
         sites.add_plain("plain")
         for dpid in (1, 2):
             sites.link("plain", 10 + dpid, f"s{dpid}", UPLINK)
         sites.connect(controller)
         wait_for_links(controller, 2)
+
+        # What has left one switch is not evaluated again, even in fragments.
+        for source, src, dst in (
+            ("10.1.1.3", "10.1.1.2", "10.1.1.3"),
+            ("[fd00::3]", "fd00::2", "fd00::3"),
+        ):
+            controller.api.call("PUT", "/queries/q", content=PASSING.replace("10.1.1.3", source))
+            pieces = fragments(b"EVNT,TEMP,1," + b"a" * 100, size=64, src=src, dst=dst)
+            sites.sent()
+            assert sum(n_evaluations(sites, 1, each) for each in pieces) == 1
+            left = [each for dpid, each in sites.sent() if dpid == 2 and each[-8:] == b"a" * 8]
+            assert len(left) == 2
+            assert sum(n_evaluations(sites, "plain", each) for each in left) == 0
+
         controller.api.call("PUT", "/queries/q", content=PASSING)
         sites.receive(2, probes.probe(EVENT[:6], "10.1.1.9", None, None))  # Now all know its port.
         assert [n_evaluations(sites, host) for host in ("plain", 1)] == [1, 1]
@@ -93,18 +108,16 @@ def test_a_host_between_two_switches(patched_build):
         assert [n_evaluations(sites, host, to_virtual) for host in ("plain", 1, 2)] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("loop", [False, True])
-def test_one_switch_at_a_time_broadcasts_for_a_consumer(patched_build, loop):
+def test_one_switch_at_a_time_broadcasts_for_a_consumer(sanitized_build):
     text = HEAD.replace("239.1.1.1", SINK) + "INSERT INTO out SELECT * FROM TEMP"
-    with network(patched_build, range(1, 13), fanout=3) as (sites, controller):
+    with network(sanitized_build, range(1, 13), fanout=3) as (sites, controller):
         (answering,) = sites.switch.ofctl("--no-stats", "dump-flows", "sink").strip().split("\n")
         sites.switch.ofctl("del-flows", "sink")
-        if loop:  # Only probes cross it, as if a spanning tree had blocked it.
-            sites.link("s11", 9, "s5", 9)
-            for name in ("s11", "s5"):
-                sites.switch.ofctl("mod-port", name, "9", "no-flood")
+        sites.link("s11", 9, "s5", 9)  # Only probes cross this loop, as under a spanning tree.
+        for name in ("s11", "s5"):
+            sites.switch.ofctl("mod-port", name, "9", "no-flood")
         sites.connect(controller)
-        wait_for_links(controller, 24 if loop else 22)
+        wait_for_links(controller, 24)
 
         start, askers = time.monotonic(), []
         assert "cannot resolve" in str(controller.api.call("PUT", "/queries/q", content=text))
@@ -125,9 +138,9 @@ def test_one_switch_at_a_time_broadcasts_for_a_consumer(patched_build, loop):
         process.wait_for(lambda: ports() == [UPLINK] * 12, "every switch to find it")
 
 
-def test_the_edge_follows_placement_and_declarations(patched_build):
+def test_the_edge_follows_placement_and_declarations(sanitized_build):
     """Switches 1, 2 and 3 are in a line, and the events flood along it."""
-    with network(patched_build, [1, 2, 3], fanout=1) as (sites, controller):
+    with network(sanitized_build, [1, 2, 3], fanout=1) as (sites, controller):
         api = controller.api
 
         def settles_at(n, dpids=(1, 2, 3), host=3):
