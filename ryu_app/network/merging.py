@@ -16,12 +16,13 @@ def _fetch(name: str, end: int, switches: Mapping[int, Switch], wait: float) -> 
     parts: dict[int, Answer] = {}
     waiting, deadline, pause = list(switches), time.monotonic() + wait, _RETRY
     while waiting:
+        is_last = time.monotonic() >= deadline  # A silent switch can make one round take it all.
         answers = asking.ask_each(switches, name, dict.fromkeys(waiting, f"part {end}"), wait)
         parts |= {dpid: a for dpid, a in answers.items() if a["state"] in ("held", "empty")}
         waiting = [dpid for dpid, a in answers.items() if a["state"] == "open"]
-        if not waiting or (left := deadline - time.monotonic()) <= 0:
+        if not waiting or is_last:
             break
-        time.sleep(min(pause, left))
+        time.sleep(max(min(pause, deadline - time.monotonic()), 0))
         pause *= 2
     return parts
 

@@ -51,7 +51,9 @@ def test_a_window_says_that_it_lacks_a_switch(net):
     for dpid in net.sites:
         net.send(dpid, *["1,a"] * 10**dpid)
     with net.frozen(2):
-        net.advance(10, [1, 3])
+        net.advance(10, [1])
+        net.sites[1].switch.appctl("version")  # Switch 3's clock is a moment behind.
+        net.advance(0, [3])
         assert net.take(1, "n", "partial", "missing") == [(1010, True, 1)]
         net.wait_for_missing([2])
         assert net.states() == {1: "installed", 2: "not answering", 3: "installed"}
