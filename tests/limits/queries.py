@@ -1,6 +1,7 @@
 """The limits on queries. What is at a limit goes all the way to the switch."""
 
 import json
+from dataclasses import replace
 
 from evs_tools.replay import control
 from ryu_app.queries.compiler import compile_module
@@ -126,12 +127,14 @@ def object_size(lab, n):
 
 @check("A program in memory, without its state", slow="all")
 def program_memory(lab, n):
-    """Each of these files takes about 49 MB. Sending them one at a time would take minutes."""
+    """The statement takes about 49 MB. Compiling a file for each copy would take minutes."""
     text = f"{SOURCE} DROP FROM s WHERE t IN ({listed(TEXT, 10**6)})"
     module, count = compile_module("big", text), n // 49_000_000
 
     def put(count):
-        image = Program([module] * count).image(0, lambda _: None)
+        image = Program([replace(module, statements=module.statements * count)]).image(
+            0, lambda _: None
+        )
         control(lab.rig.switch, "object/put", image, kind="program", name="big")
 
     with lab.refusing("too much memory"):

@@ -46,7 +46,7 @@ def lenient_body(lab, n):
 
 @refusal("Commas and opening brackets in a body", slow="taken", valid=False)
 def items(lab, n):
-    lab.flows("[" + "0," * (n - 1) + "0]")
+    lab.flows("[[" + "0," * (n - 2) + "0]]")
 
 
 @refusal("Nesting of a body", valid=False)

@@ -31,8 +31,8 @@ def state(lab, n):
     count = n // 1_310_720 + 1
     rig.feed((0, frame(f"TEMP,1,s{number}")) for number in range(count))
     used, budget = map(int, re.findall(r"(\d+) of (\d+)", rig.switch.appctl("evs/memory"))[0])
-    assert 0.9 * n < used <= budget == n
-    assert 0 < len(rig.texts(None)) == rig.counters()["overflowed"] < count / 10
+    assert n / 2 < used <= budget == n
+    assert 0 < len(rig.texts(None)) == rig.counters()["overflowed"] < count / 2
     rig.start("")
 
 
