@@ -4,6 +4,7 @@ A switch that leaves its zone reports, and moves the zone along. Most reports ne
 coordinator narrows the costliest zones when they no longer fit in the slack, widens one that is far
 below its share, and polls only to confirm a crossing."""
 
+import math
 import random
 import time
 from collections import deque
@@ -158,7 +159,7 @@ class Coordinator:
         estimate, reports = self.estimate, self.reports
         shares = {d: estimate.slack * each.n / max(estimate.n, 1) for d, each in reports.items()}
         costs = {dpid: estimate.cost(each) for dpid, each in reports.items()}
-        spare, zones = estimate.slack - sum(costs.values()), {}
+        spare, zones = estimate.slack - math.fsum(costs.values()), {}
 
         def resize(dpid: int, zone: Zone) -> float:
             """Returns the slack that this takes."""
@@ -167,7 +168,7 @@ class Coordinator:
             costs[dpid] = estimate.cost(reports[dpid])
             return costs[dpid] - before
 
-        for dpid in sorted(reports, key=lambda d: _NARROWED * shares[d] - costs[d]):
+        for dpid in sorted(reports, key=lambda d: (_NARROWED * shares[d] - costs[d], d)):
             if spare >= 0 or costs[dpid] <= _NARROWED * shares[dpid]:
                 break
             spare -= resize(dpid, estimate.fit(reports[dpid], _NARROWED * shares[dpid]))
