@@ -40,13 +40,15 @@ static void
 add_record(const struct capture *c, uint64_t port)
 {
     static const uint8_t macs[12] = {2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1};
+    bool ipv6 = c->ip[0] >> 4 == 6;
     size_t n = c->ip_len;
     uint8_t *record = batch + batch_size, *frame = record + RECORD_HEAD_LEN;
 
     evs_put_be64(record, c->time_ns);
     evs_put_be64(record + 8, port << 32 | (ETH_HEADER_LEN + n));
     memcpy(frame, macs, sizeof macs);
-    memcpy(frame + sizeof macs, c->ip[0] >> 4 == 6 ? "\x86\xdd" : "\x08", 2);
+    frame[12] = ipv6 ? 0x86 : 0x08;
+    frame[13] = ipv6 ? 0xdd : 0x00;
     memcpy(frame + ETH_HEADER_LEN, c->ip, n);
     batch_size += RECORD_HEAD_LEN + ETH_HEADER_LEN + n;
 }

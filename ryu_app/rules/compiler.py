@@ -15,6 +15,7 @@ from ryu_app.rules.match import Context, compile_match
 from ryu_app.rules.program import compile_program
 
 MAX_BATCH = 200_000
+MAX_VERSIONS = 100  # Of one rule in a batch. The switch's time grows with their square.
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -76,6 +77,7 @@ def compile_flows(body: Any, command: int) -> tuple[int, list[Mod]]:
     if len(body) > MAX_BATCH:
         raise BadInput(f"a batch has at most {MAX_BATCH:,} rules, not {len(body):,}; split it")
     mods: list[Mod] = []
+    versions: dict[tuple[int, int, bytes], int] = {}
     dpid = 0
     try:
         for each in body:
@@ -83,7 +85,17 @@ def compile_flows(body: Any, command: int) -> tuple[int, list[Mod]]:
             if mods and flow.dpid != dpid:
                 raise BadInput(f"dpid: a batch is for one switch, and this one is for {dpid}")
             dpid = flow.dpid
-            mods.append(compile_flow(flow, command))
+            mod = compile_flow(flow, command)
+            if (command if flow.command is None else flow.command) < ofp.OFPFC_DELETE:
+                oxms, _ = wire.unpack_match(mod.body, wire.FLOW_MOD.size)
+                key = flow.table_id, flow.priority, oxms
+                versions[key] = count = versions.get(key, 0) + 1
+                if count > MAX_VERSIONS:
+                    raise BadInput(
+                        f"a batch sets one rule at most {MAX_VERSIONS} times; "
+                        "rules differ by their table, priority or match"
+                    )
+            mods.append(mod)
     except BadInput as error:
         raise error.at(f"rule [{len(mods)}]") from None
     return dpid, mods

@@ -81,7 +81,12 @@ def encoded_rule(lab, n):
 
 @refusal("Rules in a batch", slow="taken")
 def batch(lab, n):
-    lab.flows(f"[{','.join([json.dumps({'dpid': DPID, 'priority': 1})] * n)}]")
+    lab.flows(numbered(n))
+
+
+@refusal("Adds and modifies of one rule in a batch")
+def versions(lab, n):
+    lab.flows([rule(cookie=number) for number in range(n)])
 
 
 @check("Stored rules of a switch")
