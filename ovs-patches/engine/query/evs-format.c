@@ -2,22 +2,10 @@
 
 #include "evs-format.h"
 
-#define FORMATS    \
-    FORMAT(csv)    \
-    FORMAT(evnt)   \
-    FORMAT(influx) \
-    FORMAT(json)   \
-    FORMAT(raw)    \
-    FORMAT(statsd)
-
-#define FORMAT(NAME) extern const struct evs_format evs_format_##NAME;
-FORMATS
-#undef FORMAT
-
 static const void *const formats[] = {
-#define FORMAT(NAME) &evs_format_##NAME,
-    FORMATS NULL,
-#undef FORMAT
+#define EVS_FORMAT(NAME) &evs_format_##NAME,
+    EVS_FORMATS NULL,
+#undef EVS_FORMAT
 };
 
 const struct evs_format *

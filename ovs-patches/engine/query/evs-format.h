@@ -149,4 +149,16 @@ void evs_buffer_put_number(struct evs_buffer *, struct evs_number);
 void evs_buffer_put_scalar(struct evs_buffer *, union evs_value,
                            enum evs_value_type);
 
+#define EVS_FORMATS    \
+    EVS_FORMAT(csv)    \
+    EVS_FORMAT(evnt)   \
+    EVS_FORMAT(influx) \
+    EVS_FORMAT(json)   \
+    EVS_FORMAT(raw)    \
+    EVS_FORMAT(statsd)
+
+#define EVS_FORMAT(NAME) extern const struct evs_format evs_format_##NAME;
+EVS_FORMATS
+#undef EVS_FORMAT
+
 #endif /* evs-format.h */

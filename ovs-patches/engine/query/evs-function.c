@@ -2,40 +2,10 @@
 
 #include "evs-function.h"
 
-#define FUNCTIONS            \
-    FUNCTION(count)          \
-    FUNCTION(sum)            \
-    FUNCTION(avg)            \
-    FUNCTION(weighted_count) \
-    FUNCTION(weighted_avg)   \
-    FUNCTION(min)            \
-    FUNCTION(max)            \
-    FUNCTION(var_samp)       \
-    FUNCTION(var_pop)        \
-    FUNCTION(first)          \
-    FUNCTION(last)           \
-    FUNCTION(gauge)          \
-    FUNCTION(distinct)       \
-    FUNCTION(percentile)     \
-    FUNCTION(frequency)      \
-    FUNCTION(top_k)          \
-    FUNCTION(top_changes)    \
-    FUNCTION(row_number)     \
-    FUNCTION(lag)            \
-    FUNCTION(changed)        \
-    FUNCTION(hysteresis)     \
-    FUNCTION(crossed)        \
-    FUNCTION(duplicate)      \
-    FUNCTION(rate_limit)
-
-#define FUNCTION(NAME) extern const struct evs_function evs_function_##NAME;
-FUNCTIONS
-#undef FUNCTION
-
 static const void *const functions[] = {
-#define FUNCTION(NAME) &evs_function_##NAME,
-    FUNCTIONS NULL,
-#undef FUNCTION
+#define EVS_FUNCTION(NAME) &evs_function_##NAME,
+    EVS_FUNCTIONS NULL,
+#undef EVS_FUNCTION
 };
 
 void

@@ -91,4 +91,35 @@ evs_add_counts(uint64_t *restrict to, const uint64_t *restrict from, size_t n)
 void evs_call_read(struct evs_call *, struct evs_reader *,
                    const struct evs_schema *);
 
+#define EVS_FUNCTIONS            \
+    EVS_FUNCTION(count)          \
+    EVS_FUNCTION(sum)            \
+    EVS_FUNCTION(avg)            \
+    EVS_FUNCTION(weighted_count) \
+    EVS_FUNCTION(weighted_avg)   \
+    EVS_FUNCTION(min)            \
+    EVS_FUNCTION(max)            \
+    EVS_FUNCTION(var_samp)       \
+    EVS_FUNCTION(var_pop)        \
+    EVS_FUNCTION(first)          \
+    EVS_FUNCTION(last)           \
+    EVS_FUNCTION(gauge)          \
+    EVS_FUNCTION(distinct)       \
+    EVS_FUNCTION(percentile)     \
+    EVS_FUNCTION(frequency)      \
+    EVS_FUNCTION(top_k)          \
+    EVS_FUNCTION(top_changes)    \
+    EVS_FUNCTION(row_number)     \
+    EVS_FUNCTION(lag)            \
+    EVS_FUNCTION(changed)        \
+    EVS_FUNCTION(hysteresis)     \
+    EVS_FUNCTION(crossed)        \
+    EVS_FUNCTION(duplicate)      \
+    EVS_FUNCTION(rate_limit)
+
+#define EVS_FUNCTION(NAME) \
+    extern const struct evs_function evs_function_##NAME;
+EVS_FUNCTIONS
+#undef EVS_FUNCTION
+
 #endif /* evs-function.h */

@@ -5,22 +5,10 @@
 #include <inttypes.h>
 #include "evs-deliver.h"
 
-#define STAGES     \
-    STAGE(over)    \
-    STAGE(window)  \
-    STAGE(count)   \
-    STAGE(silence) \
-    STAGE(monitor) \
-    STAGE(sequence)
-
-#define STAGE(NAME) extern const struct evs_stage evs_stage_##NAME;
-STAGES
-#undef STAGE
-
 static const void *const stages[] = {
-#define STAGE(NAME) &evs_stage_##NAME,
-    STAGES NULL,
-#undef STAGE
+#define EVS_STAGE(NAME) &evs_stage_##NAME,
+    EVS_STAGES NULL,
+#undef EVS_STAGE
 };
 
 #define MAX_ROUTES 1024

@@ -106,4 +106,16 @@ void evs_window_put(struct evs_run *, size_t column, size_t row, int64_t start,
 int64_t evs_stage_expire(const struct evs_statement *, struct evs_run *,
                          enum evs_tick);
 
+#define EVS_STAGES     \
+    EVS_STAGE(over)    \
+    EVS_STAGE(window)  \
+    EVS_STAGE(count)   \
+    EVS_STAGE(silence) \
+    EVS_STAGE(monitor) \
+    EVS_STAGE(sequence)
+
+#define EVS_STAGE(NAME) extern const struct evs_stage evs_stage_##NAME;
+EVS_STAGES
+#undef EVS_STAGE
+
 #endif /* evs-statement.h */
