@@ -103,6 +103,12 @@ def shared_windows():
             wait(40),
         )
 
+    # Counts of 2**62, which overflow a signed word when they are merged.
+    text = "INSERT INTO out SELECT count(*), sum(celsius) FROM TEMP GROUP BY TUMBLE(1 SECOND)"
+    huge = "80" * 8 + "40"
+    parts = ask("begin", "add " + f"00{huge}0001{huge}" * 2, "merge", "send 1000 0 0")
+    yield script(put(f"{HEAD} {text} ACROSS SWITCHES"), parts, wait(1))
+
 
 def monitors():
     for function in ("avg", "var_pop"):

@@ -12,21 +12,21 @@ count_add(void *state, const struct evs_call *call EVS_UNUSED,
           const union evs_value *y EVS_UNUSED,
           const struct evs_run *run EVS_UNUSED)
 {
-    ++*(int64_t *) state;
+    ++*(uint64_t *) state;
 }
 
 static union evs_value
 count_result(const void *state, const struct evs_call *call EVS_UNUSED,
              struct evs_run *run EVS_UNUSED)
 {
-    return evs_double(*(const int64_t *) state);
+    return evs_double(*(const uint64_t *) state);
 }
 
 static void
 count_merge(void *state, const void *other,
             const struct evs_call *call EVS_UNUSED)
 {
-    *(int64_t *) state += *(const int64_t *) other;
+    *(uint64_t *) state += *(const uint64_t *) other;
 }
 
 #define COUNT(NAME, N_OPERANDS)                       \
@@ -34,7 +34,7 @@ count_merge(void *state, const void *other,
         .name = #NAME,                                \
         .flags = EVS_FUNCTION_ANY_TYPE,               \
         .n_operands = N_OPERANDS,                     \
-        .size = sizeof(int64_t),                      \
+        .size = sizeof(uint64_t),                     \
         .add = count_add,                             \
         .result = count_result,                       \
         .merge = count_merge,                         \
@@ -48,11 +48,11 @@ COUNT(row_number, 0); /* Also count(*). */
 
 struct sum {
     double total, error;
-    int64_t n;
+    uint64_t n;
 };
 
 EVS_INLINE void
-sum_take(struct sum *sum, double x, double error, int64_t n)
+sum_take(struct sum *sum, double x, double error, uint64_t n)
 {
     double total = sum->total + x;
     double taken = total - sum->total;
