@@ -25,8 +25,10 @@ def main(targets, seconds):
         n_runs = 0
         # libFuzzer counts time by the clock, which on a busy machine is far less work.
         while (cpu := cpu_of_children() - before) < seconds:
+            # A short round would do little but run the corpus again.
+            round_ = max(math.ceil(seconds - cpu), seconds // 5)
             try:
-                n_runs += runner.fuzz(target, corpus, f"-max_total_time={math.ceil(seconds - cpu)}")
+                n_runs += runner.fuzz(target, corpus, f"-max_total_time={round_}")
             except EvsError as error:
                 raise click.ClickException(str(error)) from None
         click.echo(f"{target}: {n_runs:,} inputs in {cpu:.0f} s of CPU, no failure")
