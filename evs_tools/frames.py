@@ -7,7 +7,6 @@ from functools import cache
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 PCAP_HEADER_LEN = 24
-UDP_PAYLOAD = 42  # Where the payload starts, over IPv4 with no tag and no options.
 
 _MACS = bytes.fromhex("020000000002020000000001")
 _RECORD = struct.Struct("<8xII")

@@ -9,17 +9,17 @@ import click
 
 from evs_tools import frames
 from evs_tools.build import Variant, build
-from experiments.dpdk_rig import EVENT_LEN as EVENT_LEN
-from experiments.dpdk_rig import EVENT_PORT as EVENT_PORT
-from experiments.dpdk_rig import FORWARD as FORWARD
 from experiments.dpdk_rig import (
+    EVENT_LEN,
+    EVENT_PORT,
+    FORWARD,
     MATCH,
+    N_PACKETS,
     REDIRECT,
+    STOCK_RULE,
     DpdkRig,
     compare,
 )
-from experiments.dpdk_rig import N_PACKETS as N_PACKETS
-from experiments.dpdk_rig import STOCK_RULE as STOCK_RULE
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
 
 NEXT_RULE = f"priority=1,{STOCK_RULE}"

@@ -7,18 +7,17 @@ import click
 
 from evs_tools import frames
 from evs_tools.build import Variant, build
-from experiments.dpdk_rig import EVENT_LEN as EVENT_LEN
-from experiments.dpdk_rig import EVENT_PORT as EVENT_PORT
-from experiments.dpdk_rig import FORWARD as FORWARD
-from experiments.dpdk_rig import N_PACKETS as N_PACKETS
-from experiments.dpdk_rig import STOCK_RULE as STOCK_RULE
 from experiments.dpdk_rig import (
+    EVENT_LEN,
+    EVENT_PORT,
+    FORWARD,
+    N_PACKETS,
+    STOCK_RULE,
     DpdkRig,
     compare,
 )
 from experiments.framework import Figure, Result, Run, Sample, experiment, ratio
-from experiments.rig.queries import Case as Case
-from experiments.rig.queries import load as load
+from experiments.rig.queries import Case, load
 
 THREE_TERMS = "celsius > 20 AND humidity < 85 AND sensor <> 's7'"
 AVERAGE = """INSERT INTO out SELECT sensor, avg(celsius) AS mean FROM TEMP

@@ -9,7 +9,6 @@ from evs_tools import process
 from evs_tools.cc import compile_c
 from evs_tools.errors import EvsError
 from evs_tools.readers import compile_reader
-from experiments.rig.data import data_files as data_files
 from ryu_app.patterns import files, ids, syntax
 from ryu_app.patterns.contents import read_contents
 from ryu_app.patterns.signature import MAX_PATTERN_LENGTH, Pattern, PatternError
