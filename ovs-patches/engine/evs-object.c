@@ -179,6 +179,10 @@ evs_object_replace(struct evs_object *object, void *content,
 {
     XXH128_hash_t digest = XXH3_128bits(data, n);
 
+    /* A batch that is under way may have met a rule that has gone since.  With
+     * other content, or none, it would get a verdict that no rule gave. */
+    evs_synchronize();
+
     pthread_mutex_lock(&mutex);
     void *old = object->content;
     __atomic_store_n(&object->content, content, __ATOMIC_RELEASE);
