@@ -179,7 +179,9 @@ evs_input_defer(struct dp_packet_flow_map *map, struct dp_packet *packet,
     ovsrcu_postpone(dp_netdev_flow_free, own);
 }
 
-/* Adds the packets in 'map' that missed the cache of events to it. */
+/* Adds the packets in 'map' that missed the cache of events to it, except for
+ * those of evs_input_defer(), whose flows have no mask.  If another thread is
+ * removing a flow, the cache is invalidated before the next batch. */
 static void
 evs_input_remember(struct evs_input *input,
                    const struct dp_packet_flow_map map[])
@@ -188,7 +190,7 @@ evs_input_remember(struct evs_input *input,
 
     ULLONG_FOR_EACH_1 (i, input->extracted) {
         if (input->cached.keyed & ~input->cached.hits & 1u << input->index[i]
-            && map[i].flow && !map[i].flow->dead) {
+            && map[i].flow && map[i].flow->cr.mask) {
             evs_cache_insert(input->cache, &input->cached, input->index[i],
                              map[i].packet, map[i].flow);
         }
