@@ -5,7 +5,7 @@
 
 /* The formats of events.
  *
- * To add one, define a "struct evs_format" and name it in evs-format.c and in
+ * To add one, define a "struct evs_format" and name it below and in
  * ryu_app/queries/formats.py.  Any number of threads may use a format at once.
  * It must not read outside a payload, but for the 8 bytes before it. */
 

@@ -5,7 +5,7 @@
 
 /* Functions with state: aggregates, and those that are used with OVER.
  *
- * To add one, define a "struct evs_function" and name it in evs-function.c and
+ * To add one, define a "struct evs_function" and name it below and
  * in ryu_app/queries/functions.py.  Calls on one state never overlap. */
 
 #include "evs-expr.h"

@@ -8,7 +8,7 @@
  * QUALIFY selects again; and an action drops, sends or marks them.
  *
  * To add a stage, define a "struct evs_stage" and name it in
- * evs-statement.c. */
+ * EVS_STAGES. */
 
 #include "../evs-object.h"
 #include "evs-format.h"
