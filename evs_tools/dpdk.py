@@ -36,8 +36,10 @@ def configure_arguments(abi: int) -> list[str]:
         return ["--with-dpdk=shared"]
     usr = debs.unpacked("libdpdk-dev") / "usr"
     config = next(usr.glob("include/*/dpdk/rte_build_config.h"))
-    # For these drivers configure would link libraries that only a static DPDK needs.
-    config.write_text(re.sub(r"#define RTE_NET_(PCAP|MLX4|MLX5)\b.*\n", "", config.read_text()))
+    # For these drivers configure would link libraries that only a static DPDK needs. And Open
+    # vSwitch 4.0 does not start unless every bus that is named here has its driver installed.
+    unwanted = r"#define RTE_(NET_(PCAP|MLX4|MLX5)|BUS_(?!VDEV)\w+)\b.*\n"
+    config.write_text(re.sub(unwanted, "", config.read_text()))
 
     links = {link.name: link for link in usr.glob("lib/*/librte_*.so")}
     libs = []
