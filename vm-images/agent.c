@@ -91,9 +91,9 @@ conclude(uint32_t id, int error)
     if (error) {
         const char *text = strerror(error);
 
-        reply((struct header){MSG_OUTPUT, id, 0, strlen(text)}, text);
+        reply((struct header) {MSG_OUTPUT, id, 0, strlen(text)}, text);
     }
-    reply((struct header){MSG_EXIT, id, error != 0, 0}, NULL);
+    reply((struct header) {MSG_EXIT, id, error != 0, 0}, NULL);
 }
 
 static struct job *
@@ -154,7 +154,7 @@ start_job(uint32_t id, char *body, size_t length)
 
     setpgid(pid, pid); /* A signal may come before the child has run. */
     fcntl(fds[0], F_SETFL, O_NONBLOCK);
-    *job = (struct job){.id = id, .pid = pid, .fd = fds[0]};
+    *job = (struct job) {.id = id, .pid = pid, .fd = fds[0]};
     return 0;
 }
 
@@ -215,7 +215,7 @@ forward_output(struct job *job)
     ssize_t n = read(job->fd, data, sizeof data);
 
     if (n > 0) {
-        reply((struct header){MSG_OUTPUT, job->id, 0, n}, data);
+        reply((struct header) {MSG_OUTPUT, job->id, 0, n}, data);
         return n;
     } else if (!n) {
         close(job->fd);
@@ -244,7 +244,7 @@ reap(void)
                 close(job->fd);
             }
             job->pid = 0;
-            reply((struct header){MSG_EXIT, job->id, value, 0}, NULL);
+            reply((struct header) {MSG_EXIT, job->id, value, 0}, NULL);
         }
     }
 }
@@ -273,10 +273,11 @@ main(int argc, char *argv[])
         struct signalfd_siginfo info;
 
         for (int i = 0; i < MAX_JOBS; i++) {
-            fds[i] = (struct pollfd){jobs[i].pid ? jobs[i].fd : -1, POLLIN, 0};
+            fds[i] =
+                (struct pollfd) {jobs[i].pid ? jobs[i].fd : -1, POLLIN, 0};
         }
-        fds[MAX_JOBS] = (struct pollfd){deaths, POLLIN, 0};
-        fds[MAX_JOBS + 1] = (struct pollfd){port, POLLIN, 0};
+        fds[MAX_JOBS] = (struct pollfd) {deaths, POLLIN, 0};
+        fds[MAX_JOBS + 1] = (struct pollfd) {port, POLLIN, 0};
         poll(fds, MAX_JOBS + 2, -1);
 
         for (int i = 0; i < MAX_JOBS; i++) {

@@ -144,7 +144,7 @@ compose(char *buffer, int64_t sequence, int64_t stamp)
     p = events_put_integer(p, stamp);
     *p++ = ',';
     p = events_put_integer(p, sequence);
-    return (struct iovec){buffer, p - buffer};
+    return (struct iovec) {buffer, p - buffer};
 }
 
 int

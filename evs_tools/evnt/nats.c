@@ -59,7 +59,7 @@ parse(int fd, struct iovec messages[TOOL_BATCH])
             } else if (next + size + 2 > tail) {
                 break;
             }
-            messages[n++] = (struct iovec){&input[next], size};
+            messages[n++] = (struct iovec) {&input[next], size};
             next += size + 2;
         } else if (!strncmp(line, "PING", 4)) {
             write_string(fd, "PONG\r\n");

@@ -184,7 +184,7 @@ tool_receive(int fd, struct iovec datagrams[TOOL_BATCH])
 
     if (!room[0].iov_base) {
         for (int i = 0; i < TOOL_BATCH; i++) {
-            room[i] = (struct iovec){buffers[i], TOOL_MAX_DATAGRAM};
+            room[i] = (struct iovec) {buffers[i], TOOL_MAX_DATAGRAM};
             messages[i].msg_hdr.msg_iov = &room[i];
             messages[i].msg_hdr.msg_iovlen = 1;
         }
@@ -195,7 +195,7 @@ tool_receive(int fd, struct iovec datagrams[TOOL_BATCH])
         tool_fatal(errno, "cannot receive");
     }
     for (int i = 0; i < n; i++) {
-        datagrams[i] = (struct iovec){buffers[i], messages[i].msg_len};
+        datagrams[i] = (struct iovec) {buffers[i], messages[i].msg_len};
     }
     return n < 0 ? 0 : n;
 }
@@ -206,7 +206,7 @@ tool_send(int fd, struct iovec datagrams[], int n)
     struct mmsghdr messages[TOOL_BATCH];
 
     for (int i = 0; i < n; i++) {
-        messages[i] = (struct mmsghdr){
+        messages[i] = (struct mmsghdr) {
             .msg_hdr = {.msg_iov = &datagrams[i], .msg_iovlen = 1},
         };
     }

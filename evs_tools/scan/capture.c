@@ -29,7 +29,7 @@ capture_open(struct capture *c, const char *name)
     if (!file) {
         err(EXIT_FAILURE, "%s", name);
     }
-    *c = (struct capture){.name = name};
+    *c = (struct capture) {.name = name};
     c->pcap = pcap_fopen_offline_with_tstamp_precision(
         file, PCAP_TSTAMP_PRECISION_NANO, error);
     if (!c->pcap) {

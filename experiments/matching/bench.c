@@ -251,12 +251,12 @@ time_scan(const struct engine *e, const struct records *traffic,
           const uint8_t *copy, struct evs_text texts[], struct tally *tally)
 {
     for (size_t i = 0; i < traffic->n; i++) {
-        texts[i] = (struct evs_text){
+        texts[i] = (struct evs_text) {
             .data = copy + (traffic->items[i].bytes - traffic->file),
             .len = traffic->items[i].len,
         };
     }
-    *tally = (struct tally){0};
+    *tally = (struct tally) {0};
 
     double start = now();
     e->scan(e, texts, traffic->n, tally);

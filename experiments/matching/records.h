@@ -53,14 +53,14 @@ read_records(const char *name, struct records *r)
     r->n = 0;
     for (uint8_t *p = r->file; p < r->file + r->size;
          p += 3 + evs_get_be16(p)) {
-        r->items[r->n++] = (struct evs_pattern){p + 3, evs_get_be16(p), p[2]};
+        r->items[r->n++] = (struct evs_pattern) {p + 3, evs_get_be16(p), p[2]};
     }
 }
 
 static inline void
 write_record(FILE *file, const uint8_t *bytes, uint16_t len)
 {
-    fwrite((uint8_t[]){len >> 8, len, 0}, 1, 3, file);
+    fwrite((uint8_t[]) {len >> 8, len, 0}, 1, 3, file);
     fwrite(bytes, 1, len, file);
 }
 

@@ -31,11 +31,12 @@ read_clock(clockid_t id)
 static void
 start_era(int64_t steady, int64_t wall)
 {
-    eras[(era + 1) % N_ERAS] = (struct era){wall - steady, wall};
+    eras[(era + 1) % N_ERAS] = (struct era) {wall - steady, wall};
     __atomic_store_n(&era, era + 1, __ATOMIC_RELEASE);
 }
 
-static void __attribute__((constructor)) evs_clock_init(void)
+static void __attribute__((constructor))
+evs_clock_init(void)
 {
     start_era(read_clock(CLOCK_MONOTONIC), read_clock(CLOCK_REALTIME));
 }
@@ -48,7 +49,7 @@ evs_clock_now(void)
     const struct era *e = &eras[current % N_ERAS];
 
     steady = steady ? steady : read_clock(CLOCK_MONOTONIC);
-    return (struct evs_time){steady, steady + e->offset, current, e->start};
+    return (struct evs_time) {steady, steady + e->offset, current, e->start};
 }
 
 /* Takes note of any step of the system's wall clock.  To be called at least

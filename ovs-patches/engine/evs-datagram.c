@@ -103,7 +103,7 @@ void
 evs_origin_init(struct evs_origin *origin, const struct evs_frame *frame,
                 const struct evs_packet *packet)
 {
-    *origin = (struct evs_origin){.port = frame->port, .mtu = EVS_MTU};
+    *origin = (struct evs_origin) {.port = frame->port, .mtu = EVS_MTU};
     memcpy(origin->peer.mac, frame->data + 6, 6);
 
     const uint8_t *tag = frame->data + 12;
@@ -275,7 +275,7 @@ evs_datagram_put_headers(uint8_t *frame, const struct evs_origin *from,
 {
     frame =
         evs_ethernet_put(frame, to->mac, from, from->ipv6 ? 0x86dd : 0x0800);
-    return put_ip(frame, from, to, &(struct piece){.len = len});
+    return put_ip(frame, from, to, &(struct piece) {.len = len});
 }
 
 /* Returns false if the datagram 'packet' has a checksum, and that is wrong. */

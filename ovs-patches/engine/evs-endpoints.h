@@ -26,7 +26,7 @@ evs_packet_is_whole(const struct evs_packet *packet)
 static inline void
 evs_endpoints_init(struct evs_endpoints *e, const struct evs_packet *packet)
 {
-    *e = (struct evs_endpoints){.proto = packet->proto, .ipv6 = packet->ipv6};
+    *e = (struct evs_endpoints) {.proto = packet->proto, .ipv6 = packet->ipv6};
     if (packet->ipv6) {
         memcpy(e->addresses, packet->l3 + 8, 32);
     } else {

@@ -57,7 +57,7 @@ evs_spec_parse(struct evs_spec *spec, const char *text)
     } else if (!name_is(op->name, text, n)) {
         return "it must come straight after set_win";
     }
-    *spec = (struct evs_spec){.code = op->code};
+    *spec = (struct evs_spec) {.code = op->code};
     return op->parse(text[n] ? &text[n + 1] : "", spec);
 }
 

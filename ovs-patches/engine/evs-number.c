@@ -26,7 +26,7 @@ evs_number_from_int(int64_t i)
 {
     double hi = (double) i;
 
-    return (struct evs_number){hi, (double) (i - (__int128_t) hi)};
+    return (struct evs_number) {hi, (double) (i - (__int128_t) hi)};
 }
 
 /* If 'x' is a whole number in the signed 64-bit range, stores it in '*i' and
@@ -181,7 +181,7 @@ parse_plain(const uint8_t *p, const uint8_t *end, struct evs_number *x)
     }
 
     double value = divide_by_power_of_ten(mantissa, n_decimals);
-    *x = (struct evs_number){negative ? 0 - value : value, 0};
+    *x = (struct evs_number) {negative ? 0 - value : value, 0};
     return value < 0x1p53;
 }
 
@@ -226,7 +226,7 @@ evs_number_parse(const uint8_t *s, size_t n)
     }
 
     /* Subtracting from zero, unlike negating, never makes -0. */
-    return (struct evs_number){d.negative ? 0 - value : value, 0};
+    return (struct evs_number) {d.negative ? 0 - value : value, 0};
 }
 
 /* Puts 'digits' / 10**'n_decimals' in 'text', and returns its length. */

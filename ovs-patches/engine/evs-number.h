@@ -18,7 +18,7 @@ struct evs_number {
     double lo;
 };
 
-#define EVS_ABSENT ((struct evs_number){NAN, 0})
+#define EVS_ABSENT ((struct evs_number) {NAN, 0})
 
 /* Bytes in a number's OpenFlow form, which is never all-zeros. */
 #define EVS_NUMBER_WIRE_LEN 16
@@ -106,8 +106,8 @@ evs_number_from_word(uint64_t word, size_t width, uint64_t negative,
     }
 
     int64_t digits = (evs_join_digits(word) ^ -negative) + negative;
-    *x = (struct evs_number){(double) digits / evs_powers_of_ten[n_decimals],
-                             0};
+    *x = (struct evs_number) {(double) digits / evs_powers_of_ten[n_decimals],
+                              0};
     return true;
 }
 

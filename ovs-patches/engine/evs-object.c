@@ -133,7 +133,7 @@ retire(const struct evs_object *object, void *content)
     struct retiree *retiree = evs_xzalloc(sizeof *retiree);
     struct retiree **link = &object->scope->retirees;
 
-    *retiree = (struct retiree){.kind = object->kind, .content = content};
+    *retiree = (struct retiree) {.kind = object->kind, .content = content};
     pthread_mutex_lock(&mutex);
     while (*link) {
         link = &(*link)->next;

@@ -140,7 +140,7 @@ state_add(struct maximum_gate *gate, const struct evs_type *type)
         }
         state = table_probe(gate->table, gate->size, type);
     }
-    *state = (struct type_state){.type = *type, .threshold = gate->initial};
+    *state = (struct type_state) {.type = *type, .threshold = gate->initial};
     gate->n_types++;
     return state;
 }

@@ -171,7 +171,7 @@ add_hit(const struct batch *b, uint32_t signature, uint32_t packets)
         return;
     }
     if (!s->hit_index[signature]) {
-        s->hits[r->n_hits++] = (struct evs_hit){signature, 0};
+        s->hits[r->n_hits++] = (struct evs_hit) {signature, 0};
         s->hit_index[signature] = r->n_hits;
     }
     s->hits[s->hit_index[signature] - 1].packets |= packets;
@@ -321,13 +321,13 @@ judge_streams(const struct batch *b, struct evs_tcp_table *table,
         if (!notes) {
             continue;
         } else if (notes->set != set->serial) {
-            *notes = (struct evs_tcp_notes){.set = set->serial};
+            *notes = (struct evs_tcp_notes) {.set = set->serial};
         }
 
         judge_stream(b, i, n_found, notes,
                      &set->seen[handles[i].index * set->seen_words]);
         if (b->result->packets >> i & 1) {
-            notes->hits[notes->hits[0].len != 0] = (struct evs_tcp_hit){
+            notes->hits[notes->hits[0].len != 0] = (struct evs_tcp_hit) {
                 evs_tcp_seq(&b->packets[i]),
                 b->packets[i].payload_len,
                 b->result->first[i],
@@ -397,7 +397,7 @@ evs_sigset_match(const struct evs_sigset *set, struct evs_sigset_scratch *s,
     uint32_t tracked = 0;
     uint32_t late = 0;
 
-    *result = (struct evs_sigset_result){.hits = s->hits};
+    *result = (struct evs_sigset_result) {.hits = s->hits};
     memset(result->first, 0xff, sizeof result->first);
     if (!n) {
         return;
@@ -408,9 +408,9 @@ evs_sigset_match(const struct evs_sigset *set, struct evs_sigset_scratch *s,
         bool whole = evs_packet_is_whole(packet);
         bool tcp = whole && packet->proto == IPPROTO_TCP;
 
-        texts[i] = (struct evs_text){.data = packet->payload,
-                                     .before = s->before[i],
-                                     .len = whole ? packet->payload_len : 0};
+        texts[i] = (struct evs_text) {.data = packet->payload,
+                                      .before = s->before[i],
+                                      .len = whole ? packet->payload_len : 0};
         b.tcp |= (uint32_t) tcp << i;
         if (!tcp || !set->any_tcp) {
             continue;

@@ -73,7 +73,7 @@ parse_pattern(struct parser *p, bool remembered)
     } else if (!bytes) {
         return cut_short;
     } else if (p->set) {
-        p->mentions[p->n_mentions] = (struct mention){
+        p->mentions[p->n_mentions] = (struct mention) {
             {bytes, len, evs_get_be16(header) & NOCASE},
             p->n_mentions,
             remembered,
@@ -196,7 +196,7 @@ add_single(struct evs_sigset *set, uint32_t number,
     bool letter = (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
 
     set->singles[set->n_singles++] =
-        (struct single){number, {c, p->nocase && letter ? c ^ 0x20 : c}};
+        (struct single) {number, {c, p->nocase && letter ? c ^ 0x20 : c}};
 }
 
 static const char *
@@ -276,7 +276,8 @@ build_index(struct evs_sigset *set, struct user_index *index, bool by_key)
         const uint32_t *needs = &set->needs[set->signatures[i].patterns];
 
         for (size_t j = 0; j < n_listed(&set->signatures[i], by_key); j++) {
-            index->users[--index->starts[needs[j]]] = (struct user){i, *needs};
+            index->users[--index->starts[needs[j]]] =
+                (struct user) {i, *needs};
         }
     }
     return true;

@@ -175,7 +175,7 @@ evs_tcp_advance(struct evs_tcp_table *t, uint32_t owner,
         stream->serial = b->clock;
         stream->next_seq = seq;
         stream->tail_len = 0;
-        stream->notes = (struct evs_tcp_notes){0};
+        stream->notes = (struct evs_tcp_notes) {0};
     }
     if (flags & (EVS_TCP_FIN | EVS_TCP_RST)) {
         b->open &= ~(1 << way);
@@ -194,7 +194,7 @@ evs_tcp_advance(struct evs_tcp_table *t, uint32_t owner,
         set_tail(stream, before, *before_len, s, keep);
     }
 
-    *handle = (struct evs_tcp_handle){stream - t->streams, stream->serial};
+    *handle = (struct evs_tcp_handle) {stream - t->streams, stream->serial};
     evs_unlock(&b->lock);
     return event;
 }

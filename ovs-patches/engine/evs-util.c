@@ -15,7 +15,8 @@ uint64_t evs_hash_secret[2];
 
 static size_t state_size;
 
-static void __attribute__((constructor)) evs_hash_init(void)
+static void __attribute__((constructor))
+evs_hash_init(void)
 {
     if (getentropy(evs_hash_secret, sizeof evs_hash_secret)) {
         perror("getentropy");

@@ -19,7 +19,7 @@
 #define EVS_INLINE static inline __attribute__((__always_inline__))
 
 #define EVS_CONTAINER_OF(POINTER, STRUCT, MEMBER) \
-    ((STRUCT *) (void *) ((char *) (POINTER) -offsetof(STRUCT, MEMBER)))
+    ((STRUCT *) (void *) ((char *) (POINTER) - offsetof(STRUCT, MEMBER)))
 
 /* Returns 'size' zeroed bytes that start a cache line, or aborts. */
 void *evs_xzalloc(size_t size);

@@ -141,6 +141,6 @@ evs_vpatch_scan_avx512(const struct evs_vpatch *vp,
                        const struct evs_text *texts, size_t n_texts,
                        evs_match_cb *cb, void *aux)
 {
-    vp_scan_texts(&(struct vp_scan){vp, s, cb, aux}, texts, n_texts);
+    vp_scan_texts(&(struct vp_scan) {vp, s, cb, aux}, texts, n_texts);
 }
 #endif /* VP_X86 */

@@ -24,7 +24,7 @@ reserve(struct vp_chains *c, size_t n)
         c->allocated = allocated;
     }
     for (size_t i = 0; i < n; i++) {
-        c->nodes[c->n++] = (struct vp_node){.value = 1};
+        c->nodes[c->n++] = (struct vp_node) {.value = 1};
     }
     return (c->n - n) * VP_LINK_STEP;
 }
@@ -200,7 +200,7 @@ compare_heads(const void *a_, const void *b_)
 void
 evs_vpatch_chains_init(struct vp_chains *c)
 {
-    *c = (struct vp_chains){0};
+    *c = (struct vp_chains) {0};
     reserve(c, 1); /* Node 0 ends a walk. */
 }
 

@@ -213,7 +213,7 @@ compile_long(struct compiler *c, const uint8_t byte_rarity[256])
 
             vp->words[hash >> vp->word_shift] |= needed;
             vp->long_heads[head]++;
-            c->entries[n++] = (struct vp_entry){p, id, head, anchor};
+            c->entries[n++] = (struct vp_entry) {p, id, head, anchor};
         }
     }
     memset(vp->long_heads, 0, sizeof *vp->long_heads << head_bits);
@@ -415,7 +415,7 @@ copy_literals(struct compiler *c)
     for (size_t i = 0; i < c->n; i++) {
         const struct evs_pattern *p = &c->patterns[i];
 
-        vp->literals[i] = (struct vp_literal){size, p->nocase};
+        vp->literals[i] = (struct vp_literal) {size, p->nocase};
         for (size_t j = 0; j < p->len; j++) {
             vp->bytes[size++] =
                 p->nocase ? vp_lower(p->bytes[j]) : p->bytes[j];

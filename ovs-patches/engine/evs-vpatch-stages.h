@@ -173,7 +173,7 @@ VP_INLINE void
 vp_own(struct evs_vpatch_scratch *s, size_t start, size_t end, uint16_t span)
 {
     typedef uint16_t run __attribute__((vector_size(32)));
-    run owners = (run){0} + span;
+    run owners = (run) {0} + span;
 
     for (; start < end; start += VP_GRANULE * sizeof owners / sizeof span) {
         memcpy(&s->owners[start / VP_GRANULE], &owners, sizeof owners);
@@ -207,12 +207,12 @@ vp_scan_texts(const struct vp_scan *scan, const struct evs_text *texts,
             }
             vp_copy(buffer + data, text->data, text->len);
             vp_own(s, used, end, n_spans);
-            s->spans[n_spans++] = (struct vp_span){used, data, text->len, i};
+            s->spans[n_spans++] = (struct vp_span) {used, data, text->len, i};
             used = vp_round_up(end, VP_GRANULE);
         }
 
         /* What lies beyond is left from earlier scans, and is in no text. */
-        s->spans[n_spans] = (struct vp_span){0};
+        s->spans[n_spans] = (struct vp_span) {0};
         vp_own(s, used, used + VP_VECTOR + EVS_VPATCH_MAX_LEN, n_spans);
 
         s->ahead = s->ahead > &texts[i] ? s->ahead : &texts[i];

@@ -84,8 +84,8 @@ probe_block(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
             const uint8_t *block, size_t n, size_t stride)
 {
     typedef uint32_t vector __attribute__((vector_size(VP_WIDTH)));
-    const vector gram_mask = (vector){0} + vp->gram_mask;
-    const vector shift = (vector){0} + vp->word_shift;
+    const vector gram_mask = (vector) {0} + vp->gram_mask;
+    const vector shift = (vector) {0} + vp->word_shift;
     const uint32_t *words = vp->words;
     uint8_t *passed = s->passed;
 

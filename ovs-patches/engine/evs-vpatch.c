@@ -139,5 +139,5 @@ evs_vpatch_scan(const struct evs_vpatch *vp, struct evs_vpatch_scratch *s,
         return;
     }
 #endif
-    vp_scan_texts(&(struct vp_scan){vp, s, cb, aux}, texts, n_texts);
+    vp_scan_texts(&(struct vp_scan) {vp, s, cb, aux}, texts, n_texts);
 }

@@ -37,7 +37,8 @@ evs_worker_release(void *worker_)
     __atomic_clear(&worker->in_use, __ATOMIC_RELEASE);
 }
 
-static void __attribute__((constructor)) evs_worker_init(void)
+static void __attribute__((constructor))
+evs_worker_init(void)
 {
     if (pthread_key_create(&exit_key, evs_worker_release)) {
         abort();

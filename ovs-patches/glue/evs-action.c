@@ -105,7 +105,7 @@ evs_action_decode(uint16_t code, uint32_t id, const void *args, size_t len,
 void
 evs_action_get_spec(const struct ofpact_evs *evs, struct evs_spec *spec)
 {
-    *spec = (struct evs_spec){.code = evs->code, .len = evs->args_len};
+    *spec = (struct evs_spec) {.code = evs->code, .len = evs->args_len};
     memcpy(spec->args, evs->args, evs->args_len);
 }
 

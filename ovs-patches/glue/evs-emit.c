@@ -52,8 +52,8 @@ emitter_get(struct evs_outlet *outlet, size_t i)
 {
     const struct dp_packet *p = emitter_cast(outlet)->batch[i];
 
-    return (struct evs_frame){dp_packet_data(p), dp_packet_size(p),
-                              odp_to_u32(p->md.in_port.odp_port)};
+    return (struct evs_frame) {dp_packet_data(p), dp_packet_size(p),
+                               odp_to_u32(p->md.in_port.odp_port)};
 }
 
 static void
@@ -138,7 +138,7 @@ emitter_emit(struct evs_outlet *outlet, size_t size, size_t i, uint32_t port)
 void
 evs_emitter_init(struct evs_emitter *e, struct dp_packet *const batch[])
 {
-    e->up = (struct evs_outlet){
+    e->up = (struct evs_outlet) {
         .get = emitter_get,
         .shorten = emitter_shorten,
         .set_queue = emitter_set_queue,

@@ -103,7 +103,7 @@ split(struct evs_plan *plan, size_t max)
 void
 evs_plan_init(struct evs_plan *plan, const struct nlattr *actions, size_t len)
 {
-    *plan = (struct evs_plan){.tail = actions, .tail_len = len};
+    *plan = (struct evs_plan) {.tail = actions, .tail_len = len};
     unsigned int traits = scan(actions, len, plan);
 
     struct evs_plan whole = *plan;

@@ -65,7 +65,7 @@ batch_emit(struct evs_outlet *outlet, size_t size, size_t i, uint32_t port)
     if (!(b->n & (b->n + 1))) {
         b->frames = reallocarray(b->frames, 2 * b->n + 1, sizeof *b->frames);
     }
-    b->frames[b->n] = (struct evs_frame){malloc(size), size, port};
+    b->frames[b->n] = (struct evs_frame) {malloc(size), size, port};
     return b->frames[b->n++].data;
 }
 

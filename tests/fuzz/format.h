@@ -14,10 +14,7 @@
 #define N_OF(ARRAY) (sizeof(ARRAY) / sizeof *(ARRAY))
 
 /* A text with readable bytes before it. */
-#define TEXT(S)                                             \
-    {                                                       \
-        &((const uint8_t *) "        " S)[8], sizeof(S) - 1 \
-    }
+#define TEXT(S) {&((const uint8_t *) "        " S)[8], sizeof(S) - 1}
 
 struct subject {
     const char *image; /* The format's name and options, as in a program. */
@@ -105,7 +102,7 @@ write_event(const struct subject *subject, const struct evs_source *source,
     for (size_t i = 0; i < subject->n_outputs; i++) {
         outputs[i] = subject->outputs[i];
         values[i] = outputs[i].expr ? outputs[i].expr->constant
-                                    : (union evs_value){.text = text};
+                                    : (union evs_value) {.text = text};
         outputs[i].expr = outputs[i].expr ? outputs[i].expr : &any_text;
     }
     if (l->format->write(&projection, values, &out) && !out.overflowed) {
@@ -142,7 +139,7 @@ fuzz_format(const struct subject *subject, const uint8_t *data, size_t n)
 
     if (n <= EVS_MAX_PAYLOAD) {
         read_datagram(&source, data, n);
-        write_event(subject, &source, (struct evs_string){data, n});
+        write_event(subject, &source, (struct evs_string) {data, n});
     }
     return 0;
 }

@@ -109,7 +109,7 @@ judge(struct bytes *rest, const struct text *t)
             all && occurs(pattern, head >> 15, t->bytes, 0, t->start);
 
         *rest =
-            (struct bytes){rest->data + pattern.len, rest->len - pattern.len};
+            (struct bytes) {rest->data + pattern.len, rest->len - pattern.len};
         all = now || before;
         is_news |= now && (!i || !before);
     }
@@ -187,7 +187,7 @@ put(struct bytes step)
                   ? !evs_sigset_compile(copy, step.len, variant, &set)
                   : evs_object_put(scope, &evs_kind_patterns, "set", copy,
                                    step.len, junk);
-    image = ok ? step : (struct bytes){0};
+    image = ok ? step : (struct bytes) {0};
     free(copy);
 
     for (size_t i = 0; i < N_STREAMS; i++) {
@@ -238,9 +238,9 @@ add_packet(struct bytes step, bool tcp)
         (uint64_t) ports[which][0] << 48 | (uint64_t) ports[which][1] << 32;
 
     memset(l4, 0, head);
-    *t = (struct text){.stream = tcp ? &streams[which] : NULL,
-                       .bytes = &datagrams[n_bytes],
-                       .ports = {ports[which][0], ports[which][1]}};
+    *t = (struct text) {.stream = tcp ? &streams[which] : NULL,
+                        .bytes = &datagrams[n_bytes],
+                        .ports = {ports[which][0], ports[which][1]}};
     if (tcp) {
         frame[from.ipv6 ? 20 : 23] = IPPROTO_TCP;
         evs_put_be64(l4, word | follow_stream(t, jump, flags, len));

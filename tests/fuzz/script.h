@@ -27,8 +27,8 @@ next_step(struct bytes *script, struct bytes *step)
     size_t len = end ? end - script->data : script->len;
     size_t used = end ? len + strlen(SEPARATOR) : len;
 
-    *step = (struct bytes){script->data, len};
-    *script = (struct bytes){script->data + used, script->len - used};
+    *step = (struct bytes) {script->data, len};
+    *script = (struct bytes) {script->data + used, script->len - used};
     return used > 0;
 }
 

@@ -60,7 +60,7 @@ make_set(size_t n, size_t shortest, size_t longest, size_t alphabet)
             memcpy(bytes, p->bytes, len < p->len ? len : p->len);
             fill(bytes + pick(0, len - 1), 1, alphabet);
         }
-        patterns[n_patterns] = (struct evs_pattern){bytes, len, pick(0, 1)};
+        patterns[n_patterns] = (struct evs_pattern) {bytes, len, pick(0, 1)};
     }
     evs_vpatch_destroy(matcher);
     matcher = evs_vpatch_compile(patterns, n, variant);
@@ -161,7 +161,7 @@ check_slide(void)
                 fill(block, align + size, 256);
                 plant(block + align + offset, &patterns[0]);
                 if (len < 100 || offset == align) {
-                    check(&(struct evs_text){block + align, .len = size}, 1);
+                    check(&(struct evs_text) {block + align, .len = size}, 1);
                 }
                 free(block);
             }
@@ -170,9 +170,9 @@ check_slide(void)
             uint8_t *block = malloc(len);
 
             plant(block, &patterns[0]);
-            check(&(struct evs_text){block + cut, block, len - cut, cut}, 1);
-            check((struct evs_text[]){{block, .len = cut},
-                                      {block + cut, .len = len - cut}},
+            check(&(struct evs_text) {block + cut, block, len - cut, cut}, 1);
+            check((struct evs_text[]) {{block, .len = cut},
+                                       {block + cut, .len = len - cut}},
                   2);
             free(block);
         }
@@ -198,7 +198,7 @@ check_batch(size_t n, size_t longest, size_t alphabet)
             }
         }
         texts[i] =
-            (struct evs_text){block + before, block, size - before, before};
+            (struct evs_text) {block + before, block, size - before, before};
     }
     check(texts, n);
     for (size_t i = 0; i < n; i++) {
@@ -210,9 +210,9 @@ static void
 check_random(void)
 {
     for (int i = 0; i < 150; i++) {
-        size_t alphabet = (size_t[]){2, 4, 16, 256}[pick(0, 3)];
+        size_t alphabet = (size_t[]) {2, 4, 16, 256}[pick(0, 3)];
         size_t shortest = pick(1, 9);
-        size_t n = (size_t[]){3, 30, 64, 65, 200}[pick(0, 4)];
+        size_t n = (size_t[]) {3, 30, 64, 65, 200}[pick(0, 4)];
 
         make_set(n, shortest, pick(0, 4) ? shortest + 12 : 1024, alphabet);
         check_batch(pick(1, 8), 1500, alphabet);
@@ -243,7 +243,7 @@ check_guard(void)
     for (size_t n = 0; n < 300; n++) {
         uint8_t *last = start + page - n;
 
-        check((struct evs_text[]){{start, last, n, n}, {last, start, n, n}},
+        check((struct evs_text[]) {{start, last, n, n}, {last, start, n, n}},
               2);
     }
 }
@@ -279,7 +279,7 @@ check_damage(void)
             struct evs_sigset_result result;
             struct evs_packet packet;
 
-            header[j % 2 ? 9 : 6] = (uint8_t[]){6, 17, 0, 44, 51}[pick(0, 4)];
+            header[j % 2 ? 9 : 6] = (uint8_t[]) {6, 17, 0, 44, 51}[pick(0, 4)];
             header[40] = 6;
             header[j % 2 ? 3 : 5] = j % 2 ? len : len - 40;
             fill(ip, len, 16);

@@ -62,7 +62,7 @@ finish_ip(struct headers *h, size_t size, uint16_t fragment)
     h->ip.frag_off = htons(fragment);
     h->ip.check = 0;
     h->ip.check = checksum(0, &h->ip, sizeof h->ip);
-    return (struct iovec){h, size};
+    return (struct iovec) {h, size};
 }
 
 struct iovec
@@ -71,7 +71,7 @@ frame_write(const struct frame *f, char *buffer)
     size_t size = header_size(f->tcp) + f->length;
     struct headers *h = (struct headers *) buffer;
 
-    *h = (struct headers){
+    *h = (struct headers) {
         .eth = {{2, 0, 0, 0, 0, 3}, {2, 0, 0, 0, 1, f->lane}, htons(ETH_P_IP)},
         .ip = {.version = 4,
                .ihl = 5,
@@ -115,7 +115,7 @@ frame_read(struct iovec data, struct frame *f)
     const struct headers *h = data.iov_base;
     size_t size = data.iov_len;
 
-    *f = (struct frame){.payload = ""};
+    *f = (struct frame) {.payload = ""};
     if (h->eth.h_proto != htons(ETH_P_IP)) {
         return true;
     }

@@ -119,7 +119,7 @@ put_event(char *p, size_t index)
     char *end = r->text;
 
     /* Lanes share each gate and each table, but no key. */
-    r->event = (struct event){
+    r->event = (struct event) {
         .subject = index,
         .key = (bits & 0xff) % (N_KEYS / MAX_LANES) * MAX_LANES + lane,
         .word = (bits >> 8 & 0xff) % 63,
@@ -129,7 +129,7 @@ put_event(char *p, size_t index)
     if (subject->sparse && !(bits >> 58)) {
         r->event.x = ABSENT;
     }
-    r->fate = (struct fate){0};
+    r->fate = (struct fate) {0};
     for (const char *t = subject->template; *t; t++) {
         if (*t == '%') {
             end = put_field(end, *++t, &r->event, next_id);

@@ -38,7 +38,7 @@ describe(struct mmsghdr messages[], struct iovec frames[])
 {
     for (size_t i = 0; i < LINK_BATCH; i++) {
         messages[i].msg_hdr =
-            (struct msghdr){.msg_iov = &frames[i], .msg_iovlen = 1};
+            (struct msghdr) {.msg_iov = &frames[i], .msg_iovlen = 1};
     }
 }
 
@@ -63,7 +63,7 @@ interface_receive(struct iovec frames[])
     struct mmsghdr messages[LINK_BATCH];
 
     for (size_t i = 0; i < LINK_BATCH; i++) {
-        frames[i] = (struct iovec){buffers[i], LINK_FRAME};
+        frames[i] = (struct iovec) {buffers[i], LINK_FRAME};
     }
     describe(messages, frames);
 
@@ -93,7 +93,7 @@ link_open_interface(const char *name)
         || bind(sock, (struct sockaddr *) &address, sizeof address)) {
         err(1, "%s", name);
     }
-    return (struct link){interface_send, interface_receive};
+    return (struct link) {interface_send, interface_receive};
 }
 
 /* The client's side of a memif, which is rings in shared memory: one to the
@@ -124,8 +124,8 @@ static size_t n_rings;
 static struct descriptor
 descriptor_of(struct ring *ring, size_t slot, size_t length)
 {
-    return (struct descriptor){.length = length,
-                               .offset = ring->buffers[slot] - (char *) rings};
+    return (struct descriptor) {
+        .length = length, .offset = ring->buffers[slot] - (char *) rings};
 }
 
 static void
@@ -169,8 +169,8 @@ memif_receive(struct iovec frames[])
         while (ring->next != tail && n < LINK_BATCH) {
             size_t slot = ring->next++ % RING_SIZE;
 
-            frames[n++] = (struct iovec){ring->buffers[slot],
-                                         ring->descriptors[slot].length};
+            frames[n++] = (struct iovec) {ring->buffers[slot],
+                                          ring->descriptors[slot].length};
         }
     }
     return n;
@@ -190,5 +190,5 @@ link_open_memif(const char *name)
         rings[i].flags = RING_NO_INTERRUPT;
         refill(&rings[i]);
     }
-    return (struct link){memif_send, memif_receive};
+    return (struct link) {memif_send, memif_receive};
 }

@@ -11,7 +11,7 @@ static struct state states[MAX_SUBJECTS][N_VERSIONS][N_KEYS];
 static struct fate
 passes_if(bool condition, const struct version *v)
 {
-    return (struct fate){.copies = condition, .stamp = condition * v->stamp};
+    return (struct fate) {.copies = condition, .stamp = condition * v->stamp};
 }
 
 /* Judges 'e' by the threshold in 's', which it may 'raise'. */
@@ -48,14 +48,14 @@ judge(const struct version *v, const struct event *e, struct state *s)
         return passes_if(present && holds[v->operand], v);
     }
     case MARK_TYPE:
-        return (struct fate){1, .stamp = e->key == v->operand ? v->stamp : 0};
+        return (struct fate) {1, .stamp = e->key == v->operand ? v->stamp : 0};
     case DROP_VALUE:
-        return (struct fate){.copies = e->x != v->operand};
+        return (struct fate) {.copies = e->x != v->operand};
     case MOVING_MAX:
         return passes_if(reaches(v, e, s, true), v);
     case WINDOW: /* Its rule sends one copy before the gate. */
-        return (struct fate){1 + reaches(v, e, s, s->count < v->length),
-                             .stamp = v->stamp};
+        return (struct fate) {1 + reaches(v, e, s, s->count < v->length),
+                              .stamp = v->stamp};
     case HIT:
         return passes_if(v->operand >> e->word & 1, v);
     case MISS:
@@ -63,19 +63,19 @@ judge(const struct version *v, const struct event *e, struct state *s)
     case CHANGED:
         if (s->count && e->x <= s->value + v->operand
             && e->x >= s->value - v->operand) {
-            return (struct fate){0};
+            return (struct fate) {0};
         }
         s->count++;
         s->value = e->x;
         return passes_if(true, v);
     case RUNNING_SUM:
         s->value += e->x;
-        return (struct fate){.derived = 1,
-                             .value = s->value * 1000 + v->operand};
+        return (struct fate) {.derived = 1,
+                              .value = s->value * 1000 + v->operand};
     case CONSUME:
         break;
     }
-    return (struct fate){0};
+    return (struct fate) {0};
 }
 
 /* Returns whether one of 'subject''s versions from 'oldest' to 'newest' gives
@@ -94,7 +94,7 @@ verdict_is_right(const struct subject *subject, int64_t oldest, int64_t newest,
             &states[e->subject][v->epoch % N_VERSIONS][e->key];
         struct state s = kept->epoch == v->epoch
                              ? *kept
-                             : (struct state){.epoch = v->epoch};
+                             : (struct state) {.epoch = v->epoch};
         struct fate due = judge(v, e, &s);
 
         if (due.copies == seen->copies && due.derived == seen->derived

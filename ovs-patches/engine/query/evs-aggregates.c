@@ -91,7 +91,7 @@ sum_result(const void *state, const struct evs_call *call EVS_UNUSED,
         __int128_t exact = (__int128_t) sum->total + (__int128_t) sum->error;
 
         if (exact == (int64_t) exact) {
-            return (union evs_value){.number = evs_number_from_int(exact)};
+            return (union evs_value) {.number = evs_number_from_int(exact)};
         }
     }
     return evs_finite(total);
@@ -213,7 +213,7 @@ moments_add(void *state, const struct evs_call *call, const union evs_value *x,
             const union evs_value *y EVS_UNUSED,
             const struct evs_run *run EVS_UNUSED)
 {
-    moments_merge(state, &(struct moments){1, x->number.hi, 0}, call);
+    moments_merge(state, &(struct moments) {1, x->number.hi, 0}, call);
 }
 
 static union evs_value

@@ -29,7 +29,7 @@ lag_add(void *state, const struct evs_call *call, const union evs_value *x,
 {
     struct lag *lag = state;
 
-    *lag = (struct lag){.before = lag->now, .now = lag->before};
+    *lag = (struct lag) {.before = lag->now, .now = lag->before};
     evs_cell_set(&lag->now, *x, call->in);
 }
 

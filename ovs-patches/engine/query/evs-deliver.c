@@ -210,7 +210,8 @@ join_records(struct evs_run *run, uint64_t rows)
     uint8_t *to = run->payload;
 
     if (!(rows & (rows - 1)) && !record->list) {
-        return (struct evs_string){record->start, record->end - record->start};
+        return (struct evs_string) {record->start,
+                                    record->end - record->start};
     }
     EVS_FOR_EACH_ROW (i, rows) {
         record = &run->records[i];
@@ -224,7 +225,7 @@ join_records(struct evs_run *run, uint64_t rows)
         to = append(to, record->start, record->end);
     }
     to = list ? append(to, list->items_end, list->end) : to;
-    return (struct evs_string){run->payload, to - run->payload};
+    return (struct evs_string) {run->payload, to - run->payload};
 }
 
 /* Sends the events that a full table kept out of a statement to its streams as

@@ -116,7 +116,7 @@ compute_large(enum op op, struct evs_number a, struct evs_number b,
     } else if (op == MODULO) {
         z = y == -1 ? 0 : x % y;
     }
-    return (union evs_value){.number = evs_number_from_int(z)};
+    return (union evs_value) {.number = evs_number_from_int(z)};
 }
 
 EVS_INLINE void
@@ -164,14 +164,14 @@ compute_of_number(enum op op, struct evs_number x)
     if (op == SQRT || op == LN) {
         return evs_finite(op == SQRT ? sqrt(x.hi) : log(x.hi));
     } else if (op == ABS) {
-        x = x.hi < 0 ? (struct evs_number){-x.hi, 0 - x.lo} : x;
+        x = x.hi < 0 ? (struct evs_number) {-x.hi, 0 - x.lo} : x;
     } else {
         x.hi = (op == FLOOR  ? floor(x.hi)
                 : op == CEIL ? ceil(x.hi)
                              : round(x.hi))
                + 0.0;
     }
-    return (union evs_value){.number = isfinite(x.hi) ? x : EVS_ABSENT};
+    return (union evs_value) {.number = isfinite(x.hi) ? x : EVS_ABSENT};
 }
 
 static union evs_value

@@ -21,7 +21,7 @@ csv_read_options(struct evs_reader *r)
         evs_reader_fail(r, "the delimiter is not allowed");
     }
     *options =
-        (struct csv_options){{delimiter, '"', '\n'}, evs_read_uint(r, 1)};
+        (struct csv_options) {{delimiter, '"', '\n'}, evs_read_uint(r, 1)};
     return options;
 }
 

@@ -33,7 +33,7 @@ evnt_split(const struct evs_listener *listener EVS_UNUSED, struct evs_run *run,
             while (EVS_UNLIKELY(type_end[-1] == ' ')) {
                 type_end--;
             }
-            *record++ = (struct evs_record){
+            *record++ = (struct evs_record) {
                 .type = {type_end - type_len, type_len},
                 .start = packet->payload,
                 .end = packet->payload + packet->payload_len,
@@ -55,14 +55,14 @@ pull_field(const uint8_t *comma, const uint8_t *end, const uint8_t **next)
 {
     if (EVS_UNLIKELY(end - comma <= 1)) {
         *next = end;
-        return (struct evs_string){NULL, 0};
+        return (struct evs_string) {NULL, 0};
     }
 
     const uint8_t *start = comma + 1;
     const uint8_t *stop = *next = evs_event_find_comma(start, end);
     evs_event_trim(&start, &stop);
-    return (struct evs_string){EVS_LIKELY(start < stop) ? start : NULL,
-                               stop - start};
+    return (struct evs_string) {EVS_LIKELY(start < stop) ? start : NULL,
+                                stop - start};
 }
 
 EVS_INLINE void

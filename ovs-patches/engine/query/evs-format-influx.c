@@ -311,7 +311,7 @@ check_line(const struct evs_record *record, const struct influx_line *facts,
 {
     const struct evs_member *first = evs_record_members(record);
     uint64_t hash =
-        evs_value_hash((union evs_value){.text = record->type}, EVS_TEXT, 0);
+        evs_value_hash((union evs_value) {.text = record->type}, EVS_TEXT, 0);
 
     if (facts->has_unsigned || facts->n_tags > MAX_PACKED_TAGS
         || !is_plain(record->type)) {

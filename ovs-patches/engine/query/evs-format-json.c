@@ -17,7 +17,7 @@ struct json_path {
     struct json_step {
         struct evs_string key;
         size_t index; /* In an array.  SIZE_MAX unless 'key' is a number. */
-    } * steps;
+    } *steps;
 };
 
 /* In 'text', a zero byte ends each step. */
@@ -35,9 +35,9 @@ path_init(struct json_path *path, struct evs_string text, struct evs_reader *r)
         size_t len = strlen(key);
         bool is_number = len && strspn(key, "0123456789") == len;
 
-        path->steps[i] =
-            (struct json_step){{(const uint8_t *) key, len},
-                               is_number ? strtoull(key, NULL, 10) : SIZE_MAX};
+        path->steps[i] = (struct json_step) {
+            {(const uint8_t *) key, len},
+            is_number ? strtoull(key, NULL, 10) : SIZE_MAX};
         key += len + 1;
     }
 }

@@ -12,7 +12,7 @@ raw_split(const struct evs_listener *listener EVS_UNUSED, struct evs_run *run,
         const struct evs_packet *packet = &run->packets[cursor->packet];
 
         if (evs_is_datagram(packet)) {
-            run->records[run->n_rows++] = (struct evs_record){
+            run->records[run->n_rows++] = (struct evs_record) {
                 .start = packet->payload,
                 .end = packet->payload + packet->payload_len,
                 .packet = cursor->packet,

@@ -220,13 +220,13 @@ get_field(const struct statsd_options *options, const struct evs_field *field,
         return evs_text_as(
             find_tag(evs_member_value(&members[1]), field->name), field->type);
     } else if (field->position == STATSD_KIND) {
-        return (union evs_value){.text = evs_member_key(members)};
+        return (union evs_value) {.text = evs_member_key(members)};
     } else if (field->position == STATSD_RATE) {
         return get_rate(members);
     } else if (field->position == STATSD_MEMBER) {
-        return (union evs_value){.text = kind == 's' ? value : EVS_NO_TEXT};
+        return (union evs_value) {.text = kind == 's' ? value : EVS_NO_TEXT};
     } else if (field->position == STATSD_TAGS) {
-        return (union evs_value){.text = evs_member_value(&members[1])};
+        return (union evs_value) {.text = evs_member_value(&members[1])};
     }
 
     bool is_change = kind == 'g' && !options->absolute_gauges

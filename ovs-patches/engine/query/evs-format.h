@@ -41,7 +41,7 @@ struct evs_projection {
         const struct evs_expr *expr;
         struct evs_string name;
         enum evs_role role;
-    } * outputs;
+    } *outputs;
 };
 
 /* A payload in the making. */

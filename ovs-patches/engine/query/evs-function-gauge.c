@@ -44,7 +44,7 @@ gauge_result(const void *state, const struct evs_call *call EVS_UNUSED,
     const struct gauge *gauge = state;
 
     return gauge->is_set && isfinite(gauge->level.hi)
-               ? (union evs_value){.number = gauge->level}
+               ? (union evs_value) {.number = gauge->level}
                : evs_null(EVS_FLOAT);
 }
 

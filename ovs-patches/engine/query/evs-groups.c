@@ -217,7 +217,7 @@ insert(struct evs_groups *groups, const struct evs_grouping *g,
         evs_key_release(&key);
     } else if (g->idle) {
         *evs_entry_seen(entry) = now;
-        alarms_push(groups, (struct evs_alarm){now + g->idle, entry});
+        alarms_push(groups, (struct evs_alarm) {now + g->idle, entry});
     }
     return entry;
 }

@@ -57,7 +57,7 @@ get_parts(struct part parts[], const struct evs_grouping *grouping,
         struct part *part = &parts[i];
 
         part->head_len = 1;
-        part->text = (struct evs_string){part->head, 0};
+        part->text = (struct evs_string) {part->head, 0};
         if (evs_is_null(value, type)) {
             part->head[0] = EVS_TAG_NULL;
         } else if (type != EVS_TEXT) {
@@ -208,7 +208,7 @@ evs_key_unpack(const struct evs_key *key, const struct evs_grouping *grouping,
             size_t len = tag == EVS_TAG_LONG_TEXT ? pull_double(&p)
                                                   : tag - EVS_TAG_TEXT;
 
-            values[i].text = (struct evs_string){p, len};
+            values[i].text = (struct evs_string) {p, len};
             p += len;
         }
     }

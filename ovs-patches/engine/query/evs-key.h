@@ -51,7 +51,7 @@ evs_key_pack(struct evs_key *key, const struct evs_grouping *grouping,
             }
         } else if (EVS_LIKELY(text.data && text.len < 16)) {
             size_t n = text.len < 7 ? text.len : 7;
-            uint64_t head = evs_text_word((struct evs_string){text.data, n});
+            uint64_t head = evs_text_word((struct evs_string) {text.data, n});
             struct evs_string tail = {text.data + n, text.len - n};
 
             key->words[0] = htole64(head << 8 | (EVS_TAG_TEXT + text.len));

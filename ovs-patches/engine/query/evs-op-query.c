@@ -42,7 +42,7 @@ query_init(struct evs_gate *up, const struct evs_spec *spec,
 
     gate->program = evs_object_ref(scope, &evs_kind_program, EVS_PROGRAM_NAME);
     gate->name =
-        (struct evs_string){memcpy(gate->bytes, spec->args, len), len};
+        (struct evs_string) {memcpy(gate->bytes, spec->args, len), len};
 }
 
 static void

@@ -44,7 +44,7 @@ target_read(struct evs_target *target, struct evs_reader *r)
     evs_read_bytes(r, &target->peer, sizeof target->peer);
     target->resolved = evs_read_uint(r, 1);
     target->seed =
-        evs_value_hash((union evs_value){.text = target->name}, EVS_TEXT, 0);
+        evs_value_hash((union evs_value) {.text = target->name}, EVS_TEXT, 0);
     evs_state_claim(&r->program->claims, &target->up, &evs_target_class,
                     target->name, 0);
     target->packing = evs_packing_read(r, target);

@@ -141,7 +141,7 @@ evs_read_text(struct evs_reader *r)
     uint8_t *copy = (uint8_t *) evs_reader_alloc(r, 1, 8 + n + 1) + 8;
 
     evs_read_bytes(r, copy, n);
-    return (struct evs_string){copy, n};
+    return (struct evs_string) {copy, n};
 }
 
 enum evs_value_type
@@ -155,7 +155,7 @@ union evs_value
 evs_read_value(struct evs_reader *r, enum evs_value_type type)
 {
     if (type == EVS_TEXT) {
-        return (union evs_value){.text = evs_read_text(r)};
+        return (union evs_value) {.text = evs_read_text(r)};
     }
 
     uint8_t wire[EVS_NUMBER_WIRE_LEN];
@@ -165,7 +165,7 @@ evs_read_value(struct evs_reader *r, enum evs_value_type type)
     if (evs_number_is_absent(number)) {
         evs_reader_fail(r, "a constant is malformed");
     }
-    return (union evs_value){.number = number};
+    return (union evs_value) {.number = number};
 }
 
 /* Reads a name, and returns the entry that has it in 'table', which ends in

@@ -90,7 +90,7 @@ void
 evs_reassembly_claim(struct evs_program *p)
 {
     evs_state_claim(&p->claims, &p->reassembly, &reassembly_class,
-                    (struct evs_string){(const uint8_t *) "", 0},
+                    (struct evs_string) {(const uint8_t *) "", 0},
                     !p->listener_names.n);
     for (size_t i = 0; i < p->listener_names.n; i++) {
         evs_state_claim(&p->claims, &p->listeners[i].fragments,
@@ -187,10 +187,10 @@ read_fragment(const struct evs_packet *packet, const struct evs_frame *frame,
     }
 
     evs_origin_init(from, frame, packet);
-    *id = (struct datagram_id){.ipv6 = packet->ipv6};
+    *id = (struct datagram_id) {.ipv6 = packet->ipv6};
     memcpy(id->src, from->peer.ip, sizeof id->src);
     memcpy(id->tags, from->tags, sizeof id->tags);
-    *f = (struct fragment){.port = frame->port};
+    *f = (struct fragment) {.port = frame->port};
     if (packet->ipv6) {
         memcpy(id->dst, &l3[24], 16);
         memcpy(id->number, &l3[44], 4);

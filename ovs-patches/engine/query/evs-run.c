@@ -26,7 +26,8 @@ run_destroy(void *run)
     free(run);
 }
 
-static void __attribute__((constructor)) evs_run_init(void)
+static void __attribute__((constructor))
+evs_run_init(void)
 {
     pthread_key_create(&key, run_destroy);
 }
@@ -85,7 +86,7 @@ evs_run_add_stray(struct evs_run *run, const struct evs_statement *statement,
         i++;
     }
     if (i == run->n_strays) {
-        run->strays[run->n_strays++] = (struct evs_stray){statement, 0};
+        run->strays[run->n_strays++] = (struct evs_stray) {statement, 0};
     }
     run->strays[i].rows |= rows;
 }

@@ -77,7 +77,7 @@ struct evs_run {
     struct evs_stray {
         const struct evs_statement *statement;
         uint64_t rows;
-    } * strays;
+    } *strays;
     size_t n_strays;
 
     /* A statement that is only observed has no effect, but that of hiding what

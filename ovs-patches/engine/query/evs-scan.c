@@ -16,8 +16,8 @@ evs_scan_add_list(struct evs_scan *s, struct evs_record *first,
         return;
     }
 
-    *s->list = (struct evs_list){start, first->start, s->record[-1].end, end,
-                                 separator};
+    *s->list = (struct evs_list) {start, first->start, s->record[-1].end, end,
+                                  separator};
     for (; first < s->record; first++) {
         first->list = s->list;
     }

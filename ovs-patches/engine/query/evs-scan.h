@@ -16,7 +16,7 @@
 #endif
 #include "evs-program.h"
 
-#define EVS_NO_TEXT ((struct evs_string){NULL, 0})
+#define EVS_NO_TEXT ((struct evs_string) {NULL, 0})
 
 /* A parser's place in a datagram.  A line may add at most one member for each
  * of its bytes, one record for each two, and as many bytes of text as it has.
@@ -88,7 +88,7 @@ struct evs_marks {
 EVS_INLINE struct evs_marks
 evs_marks_at(const uint8_t *p)
 {
-    return (struct evs_marks){p - 64, 0};
+    return (struct evs_marks) {p - 64, 0};
 }
 
 EVS_INLINE const uint8_t *
@@ -193,7 +193,7 @@ evs_trim_blanks(const uint8_t *start, const uint8_t *end)
 EVS_INLINE struct evs_string
 evs_span(const uint8_t *start, const uint8_t *end)
 {
-    return (struct evs_string){start, end - start};
+    return (struct evs_string) {start, end - start};
 }
 
 /* Returns the place in the datagram itself of 'p', which is in the copy or
@@ -221,13 +221,13 @@ evs_scan_add_member(struct evs_scan *s, struct evs_string key,
 EVS_INLINE struct evs_string
 evs_member_key(const struct evs_member *member)
 {
-    return (struct evs_string){member->key, member->key_len};
+    return (struct evs_string) {member->key, member->key_len};
 }
 
 EVS_INLINE struct evs_string
 evs_member_value(const struct evs_member *member)
 {
-    return (struct evs_string){member->value, member->value_len};
+    return (struct evs_string) {member->value, member->value_len};
 }
 
 /* Adds the event from 'start' to 'end', which has the members from 'first' on.
@@ -237,7 +237,7 @@ evs_scan_add_record(struct evs_scan *s, struct evs_string type,
                     const uint8_t *start, const uint8_t *end,
                     const struct evs_member *first)
 {
-    *s->record = (struct evs_record){
+    *s->record = (struct evs_record) {
         .type = type,
         .start = evs_scan_original(s, start),
         .end = evs_scan_original(s, end),

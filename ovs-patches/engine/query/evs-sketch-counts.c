@@ -208,8 +208,8 @@ admit(struct sketch *s, const struct evs_call *call, uint64_t hash,
 static union evs_value
 candidate_key(const struct candidate *c, const struct evs_call *call)
 {
-    return call->in == EVS_TEXT ? (union evs_value){.text = {c->text, c->len}}
-                                : (union evs_value){.number = c->number};
+    return call->in == EVS_TEXT ? (union evs_value) {.text = {c->text, c->len}}
+                                : (union evs_value) {.number = c->number};
 }
 
 static void
@@ -323,9 +323,10 @@ const struct evs_function evs_function_frequency = {
 static const char *
 top_k_prepare(struct evs_call *call)
 {
-    return call->params[0] >= 1 ? lay_out_count_min(
-               call, &call->params[1], fmax(4 * call->params[0], 256))
-                                : "a summary's parameter is out of range";
+    return call->params[0] >= 1
+               ? lay_out_count_min(call, &call->params[1],
+                                   fmax(4 * call->params[0], 256))
+               : "a summary's parameter is out of range";
 }
 
 static union evs_value
@@ -355,7 +356,7 @@ top_k_list(const void *state, const struct evs_call *call,
 
     *items = evs_xzalloc((n + 1) * sizeof **items);
     for (size_t i = 0; i < n; i++) {
-        (*items)[i] = (struct evs_item){
+        (*items)[i] = (struct evs_item) {
             .key = candidate_key(&list[i], call),
             .estimate = weigh(s, call, list[i].hash),
             .margin = floor(M_E * s->total / (1 << call->plan[BITS])),
@@ -456,7 +457,7 @@ changes_list(const void *state, const struct evs_call *call,
 
         double change = median(rows);
         if (fabs(change) > call->params[0] * norm) {
-            (*items)[n++] = (struct evs_item){
+            (*items)[n++] = (struct evs_item) {
                 .key = candidate_key(&list[i], call),
                 .estimate = change,
                 .margin = KARY_DEVIATIONS * norm / sqrt(width - 1),

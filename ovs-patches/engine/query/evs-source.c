@@ -100,10 +100,10 @@ format_sender(struct evs_run *run, const struct evs_packet *packet)
     uint8_t *text = evs_run_alloc_text(run, INET6_ADDRSTRLEN), *p = text;
 
     if (!text) {
-        return (struct evs_string){NULL, 0};
+        return (struct evs_string) {NULL, 0};
     } else if (packet->ipv6) {
         inet_ntop(AF_INET6, &packet->l3[8], (char *) text, INET6_ADDRSTRLEN);
-        return (struct evs_string){text, strlen((char *) text)};
+        return (struct evs_string) {text, strlen((char *) text)};
     }
 
     /* inet_ntop() would call sprintf(). */
@@ -117,7 +117,7 @@ format_sender(struct evs_run *run, const struct evs_packet *packet)
         *p++ = '0' + byte % 10;
         *p++ = '.';
     }
-    return (struct evs_string){text, p - 1 - text};
+    return (struct evs_string) {text, p - 1 - text};
 }
 
 /* Fills the columns of 'source' for 'rows'. */
@@ -148,7 +148,7 @@ evs_source_load(const struct evs_source *source, struct evs_run *run,
                            || record->start[len - 1] == '\r')) {
                     len--;
                 }
-                out[i].text = (struct evs_string){record->start, len};
+                out[i].text = (struct evs_string) {record->start, len};
             } else if (builtin == EVS_BUILTIN_SENDER) {
                 out[i].text = format_sender(run, packet);
             } else {

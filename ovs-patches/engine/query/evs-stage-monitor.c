@@ -165,7 +165,7 @@ get_position(const struct evs_statement *s)
     double variance =
         plan->variance && m->n > 1 ? m->s2 / m->n - shift * shift : 0;
 
-    return (struct position){
+    return (struct position) {
         .version = m->version,
         .moments = {m->n, shift, variance > 0 ? sqrt(variance) : 0},
     };
@@ -235,7 +235,8 @@ report(const struct evs_statement *s, int64_t now)
     recentre(s);
     m->reported = get_position(s);
     forget_farthest(s);
-    send_note(s, (struct moments){m->n, m->centre, m->reported.moments.spread},
+    send_note(s,
+              (struct moments) {m->n, m->centre, m->reported.moments.spread},
               now);
 }
 
@@ -329,7 +330,7 @@ decide_alone(const struct evs_statement *s, struct evs_run *run, size_t row)
     value = plan->variance ? m->s2 / m->n : m->centre;
     if ((value > plan->threshold) != m->above) {
         m->above = !m->above;
-        send_alert(s, run, row, (double[TIME]){value, m->above, m->n, false});
+        send_alert(s, run, row, (double[TIME]) {value, m->above, m->n, false});
     }
 }
 
@@ -384,7 +385,7 @@ monitor_feed(const struct evs_statement *s, struct evs_run *run, uint64_t rows)
             double to = reading - m->centre;
 
             m->n += !site->has_reading;
-            *site = (struct site){reading, true};
+            *site = (struct site) {reading, true};
             m->churn += m->s2;
             m->s1 += to - from;
             m->s2 += to * to - from * from;

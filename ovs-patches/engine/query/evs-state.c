@@ -33,7 +33,7 @@ evs_state_claim(struct evs_state_claims *claims, struct evs_claimant *claimant,
         }
         free(old);
     }
-    claims->claims[claims->n++] = (struct evs_state_claim){
+    claims->claims[claims->n++] = (struct evs_state_claim) {
         XXH3_128bits_withSeed(name.data, name.len, seed), claimant, class};
 }
 

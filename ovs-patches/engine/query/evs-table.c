@@ -53,7 +53,7 @@ chunk_size(const struct evs_table *table, size_t i)
 void
 evs_table_init(struct evs_table *table, size_t entry_size, size_t max)
 {
-    *table = (struct evs_table){
+    *table = (struct evs_table) {
         .index = no_index, .max = max, .entry_size = entry_size};
 }
 

@@ -37,7 +37,7 @@ evs_parse_boolean(struct evs_string text, struct evs_number *x)
     for (int i = 0; i < 2; i++) {
         if ((text.len == 1 || text.len == strlen(words[i]))
             && !strncasecmp(words[i], (const char *) text.data, text.len)) {
-            *x = (struct evs_number){i, 0};
+            *x = (struct evs_number) {i, 0};
             return true;
         }
     }

@@ -65,8 +65,8 @@ union evs_value {
 EVS_INLINE union evs_value
 evs_null(enum evs_value_type type)
 {
-    return type == EVS_TEXT ? (union evs_value){.text = {NULL, 0}}
-                            : (union evs_value){.number = EVS_ABSENT};
+    return type == EVS_TEXT ? (union evs_value) {.text = {NULL, 0}}
+                            : (union evs_value) {.number = EVS_ABSENT};
 }
 
 EVS_INLINE bool
@@ -79,7 +79,7 @@ evs_is_null(union evs_value value, enum evs_value_type type)
 EVS_INLINE union evs_value
 evs_double(double x)
 {
-    return (union evs_value){.number = {x, 0}};
+    return (union evs_value) {.number = {x, 0}};
 }
 
 /* Returns 'x', or NULL if it is not finite. */
@@ -184,12 +184,12 @@ evs_cell_get(const struct evs_cell *cell, enum evs_value_type type)
     if (!cell->present) {
         return evs_null(type);
     } else if (type != EVS_TEXT) {
-        return (union evs_value){.number = cell->number};
+        return (union evs_value) {.number = cell->number};
     }
-    return (union evs_value){.text = {cell->len > sizeof cell->bytes
-                                          ? cell->block + 8
-                                          : cell->bytes,
-                                      cell->len}};
+    return (union evs_value) {.text = {cell->len > sizeof cell->bytes
+                                           ? cell->block + 8
+                                           : cell->bytes,
+                                       cell->len}};
 }
 
 #endif /* evs-value.h */
