@@ -19,9 +19,9 @@ from experiments.rig.data import data_files
 from experiments.sites_rig import LISTENER, Sites
 from experiments.sites_wire import Line, Wires
 from ryu_app.network.coordinator import Coordinator
+from ryu_app.network.spans import Threshold
 from ryu_app.queries import flows, linker
 from ryu_app.queries.compiler import compile_module
-from ryu_app.queries.spans import Threshold
 
 Readings = NDArray[np.float64]  # A row for each step, and a column for each site.
 

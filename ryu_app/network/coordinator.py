@@ -12,8 +12,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from ryu_app.network.asking import TIMEOUT, Answer, Note
+from ryu_app.network.spans import Threshold
 from ryu_app.network.zones import Estimate, Report, Zone
-from ryu_app.queries.spans import Threshold
 
 # Both are parts of a switch's share of the slack.
 _NARROWED = 0.5  # What a zone is cut down to.

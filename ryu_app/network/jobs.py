@@ -12,7 +12,7 @@ from typing import Any
 from ryu_app.network import asking, merging, roll_call
 from ryu_app.network.asking import Answer, Note
 from ryu_app.network.coordinator import Coordinator
-from ryu_app.queries.spans import Merge, Threshold
+from ryu_app.network.spans import Merge, Threshold
 from ryu_app.state.store import Store
 from ryu_app.state.switch import Switch
 

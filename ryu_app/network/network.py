@@ -10,10 +10,10 @@ from ryu_app.network import asking
 from ryu_app.network.discovery import Discovery
 from ryu_app.network.jobs import Job, Members, MergeJob, MonitorJob, RollCallJob
 from ryu_app.network.links import Links
+from ryu_app.network.spans import Merge, RollCall, Threshold
 from ryu_app.openflow import wire
 from ryu_app.openflow.connection import Connection
 from ryu_app.openflow.session import Session
-from ryu_app.queries.spans import Merge, RollCall, Threshold
 from ryu_app.state.controller import Controller
 from ryu_app.state.searches import Searches
 from ryu_app.state.store import sql_dpid

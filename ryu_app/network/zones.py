@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ryu_app.queries.spans import Threshold
+from ryu_app.network.spans import Threshold
 
 # How much wider a zone is on the side away from the threshold. That costs no slack, but a switch
 # which never reports a retreat would never give any back.

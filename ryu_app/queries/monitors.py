@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from ryu_app.network.spans import Threshold
 from ryu_app.queries import code, settings, statements, terms
 from ryu_app.queries.code import Added, Type
 from ryu_app.queries.declarations import Source, Stream
 from ryu_app.queries.errors import mistake
 from ryu_app.queries.formats import Output, Role
-from ryu_app.queries.spans import Threshold
 from ryu_app.queries.stages import Events, Stage
 from ryu_app.queries.statements import Action, Part, Statement
 from ryu_app.queries.syntax import Node, look_up

@@ -10,10 +10,10 @@ from functools import partial
 from ryu_app.errors import BadInput, Conflict, ControllerError
 from ryu_app.network.jobs import Members
 from ryu_app.network.network import Network, Plan
+from ryu_app.network.spans import RollCall
 from ryu_app.queries import catalog, install, split_keys
 from ryu_app.queries.catalog import EVERYWHERE, GROUP, Catalog, Groups, Query
 from ryu_app.queries.linker import Program
-from ryu_app.queries.spans import RollCall
 from ryu_app.state.controller import Controller
 from ryu_app.state.switch import Switch
 

@@ -6,13 +6,13 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ryu_app.errors import show
+from ryu_app.network.spans import Merge, Threshold
 from ryu_app.queries import code, settings, terms
 from ryu_app.queries.code import Added, Code, Target
 from ryu_app.queries.declarations import Source, Stream
 from ryu_app.queries.errors import Place, mistake
 from ryu_app.queries.expressions import Scope, arguments_of
 from ryu_app.queries.formats import FORMATS, Format, Output
-from ryu_app.queries.spans import Merge, Threshold
 from ryu_app.queries.stages import BOUNDS, MAX_KEYS, Events, Over, Pair, Stage, Window
 from ryu_app.queries.syntax import Node, Word, look_up, place_of
 from ryu_app.queries.terms import Predicate, Value

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from experiments import monitoring
+from ryu_app.network.spans import Threshold
 from ryu_app.network.zones import Estimate, Report, Zone
-from ryu_app.queries.spans import Threshold
 
 
 def check(ovs, readings, places=monitoring.INSIDE):
