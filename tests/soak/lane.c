@@ -369,9 +369,9 @@ main(int argc, char *argv[])
         errx(1, "usage: lane BOARD NUMBER DEPTH {interface|memif} NAME");
     }
     board = link_map(argv[1], &size);
-    lane = atoi(argv[2]);
+    lane = (int) strtol(argv[2], NULL, 10);
 
-    int depth = atoi(argv[3]);
+    int depth = (int) strtol(argv[3], NULL, 10);
     if (size != sizeof *board || depth < 2 || depth > MAX_DEPTH) {
         errx(1, "the board's size or the depth is wrong");
     }
