@@ -36,6 +36,9 @@ def test_two_threads_pack_and_reassemble_every_event(dpdk_build):
     assert sorted(stayed) == list(range(0, n_events, 3))
     assert sorted(moved) == [i for i in range(n_events) if i % 3]
     assert max(map(len, packed)) <= 500 and len(packed) < len(moved) / 5
-    for sender_and_queue in range(10):
-        own = [i for i in moved if i < N_SINGLE and i % 10 == sender_and_queue]
-        assert own == sorted(own)
+    # Whole datagrams that different threads send can overtake each other.
+    for payload in packed:
+        ids = [json.loads(each)["id"] for each in payload.splitlines()]
+        for queue in (0, 1):
+            own = [i for i in ids if i < N_SINGLE and i % 2 == queue]
+            assert own == sorted(own)
