@@ -8,7 +8,7 @@
 #include <xxhash.h>
 
 struct evs_state_claim {
-    XXH128_hash_t id; /* First, for XXH128_cmp(). */
+    XXH128_hash_t id; /* First, for compare_claims(). */
     struct evs_claimant *claimant;
     const struct evs_state_class *class;
 };
@@ -37,6 +37,13 @@ evs_state_claim(struct evs_state_claims *claims, struct evs_claimant *claimant,
         XXH3_128bits_withSeed(name.data, name.len, seed), claimant, class};
 }
 
+/* XXH128_cmp() has attributes, which for Clang make it another type. */
+static int
+compare_claims(const void *a, const void *b)
+{
+    return XXH128_cmp(a, b);
+}
+
 /* Gives each claimant in 'program' its state.  'old' may be NULL. */
 void
 evs_state_settle(struct evs_state_claims *claims,
@@ -44,14 +51,15 @@ evs_state_settle(struct evs_state_claims *claims,
                  const struct evs_program *program)
 {
     if (claims->n) {
-        qsort(claims->claims, claims->n, sizeof *claims->claims, XXH128_cmp);
+        qsort(claims->claims, claims->n, sizeof *claims->claims,
+              compare_claims);
     }
     for (size_t i = 0; i < claims->n; i++) {
         const struct evs_state_claim *claim = &claims->claims[i];
         const struct evs_state_claim *same =
-            i && !XXH128_cmp(claim, claim - 1) ? claim - 1
+            i && !compare_claims(claim, claim - 1) ? claim - 1
             : old && old->n ? bsearch(claim, old->claims, old->n,
-                                      sizeof *claim, XXH128_cmp)
+                                      sizeof *claim, compare_claims)
                             : NULL;
         struct evs_claimant *claimant = claim->claimant;
 
