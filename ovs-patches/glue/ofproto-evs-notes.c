@@ -105,7 +105,7 @@ evs_notes_run(void)
     }
     notes_seqno = seq_read(notes_seq);
     guarded_list_pop_all(&notes, &list);
-    LIST_FOR_EACH_POP (note, node, &list) {
+    LIST_FOR_EACH_SAFE (note, node, &list) {
         LIST_FOR_EACH (audience, node, &audiences) {
             if (audience->scope == note->scope
                 && note->json.length <= EVS_MAX_REPLY_PART) {
