@@ -10,6 +10,7 @@
 #include "glue/ofproto-evs-private.h"
 
 #include "evs-object.h"
+#include "evs/release.h"
 #include "glue/evs-action.h"
 #include "glue/evs-field.h"
 #include "glue/evs-instance.h"
@@ -236,8 +237,13 @@ check_datapath_forms(const struct rule_part *part)
         nl_msg_put_unspec(&before[i], OVS_KEY_ATTR_EVS, flow->evs,
                           sizeof flow->evs);
     }
+#if EVS_OVS_RELEASE < 305
     odp_flow_format(before[0].data, before[0].size, before[1].data,
                     before[1].size, NULL, &text, true);
+#else
+    odp_flow_format(before[0].data, before[0].size, before[1].data,
+                    before[1].size, NULL, &text, true, false);
+#endif
     ovs_assert(!odp_flow_from_string(ds_cstr(&text), NULL, &after[0],
                                      &after[1], NULL));
 
