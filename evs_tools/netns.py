@@ -64,6 +64,11 @@ class Namespace:
         """process.spawn() in the namespace."""
         return process.spawn(*self.prefix, *argv, **options)
 
+    def set_ipv6(self, interface: str, enabled: bool) -> None:
+        """Turns IPv6 on or off for `interface`, or with "default" for those that are added."""
+        with self.entered(), open(f"/proc/sys/net/ipv6/conf/{interface}/disable_ipv6", "w") as file:
+            file.write(str(int(not enabled)))
+
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Moves the calling thread into the namespace. Sockets made meanwhile stay in it."""

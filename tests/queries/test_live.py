@@ -186,7 +186,7 @@ def test_a_virtual_source_needs_no_host(net, prefix, source, stream):
     if ":" in prefix:
         for role in SINK, SOURCE:
             interface = net.testbed.hosts[role].interface
-            net.testbed.namespaces[role].run("sysctl", f"net.ipv6.conf.{interface}.disable_ipv6=0")
+            net.testbed.namespaces[role].set_ipv6(interface, True)
             net.ip(role, f"address replace {prefix}{role.number}/64 dev {interface} nodad")
     put(
         net,

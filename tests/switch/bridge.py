@@ -29,7 +29,7 @@ class Bridge:
         self.switch = switch
         self._read = {}
         self._n_sent = 0
-        switch.netns.run("sysctl", "-w", "net.ipv6.conf.default.disable_ipv6=1")
+        switch.netns.set_ipv6("default", False)
         script = "link add p1 mtu 65100 up type veth peer sender mtu 65100\nlink set sender up"
         switch.netns.run("ip", "-batch", "-", input=script)
         switch.add_bridge("br0", "fail_mode=secure")

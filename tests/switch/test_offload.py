@@ -41,7 +41,7 @@ def test_a_partial_checksum_fares_as_under_a_plain_rule(sanitized_build, rewrite
 
     config = {"userspace-tso-enable": "true"}
     with Namespace() as netns, Switch(sanitized_build, netns=netns, other_config=config) as switch:
-        netns.run("sysctl", "-w", "net.ipv6.conf.default.disable_ipv6=1")
+        netns.set_ipv6("default", False)
         switch.add_bridge("br0", "fail_mode=secure")
         with open_peer(switch, 1) as sender, open_peer(switch, 2) as receiver:
 
