@@ -4,8 +4,10 @@ import json
 from itertools import groupby
 
 from evs_tools import frames
+from evs_tools.process import wait_for
 from evs_tools.replay import IN, Clock, Replay
 from ryu_app.queries.compiler import compile_module
+from tests.switch.bridge import n_received
 
 EPOCH = 1_800_000_000  # A whole hour.
 SOURCE = "10.1.1.3:9877"
@@ -70,12 +72,19 @@ class Rig:
 
     def feed_batches(self, timed_frames):
         """Receives the frames of each moment at a port, in batches."""
+        n_sent = self._n_received()
         for time, group in groupby(timed_frames, key=lambda each: each[0]):
             self.advance(time)
             packets = [each.hex() for _, each in group]
             for at in range(0, len(packets), 32):
                 self.switch.appctl("netdev-dummy/receive", f"p{IN}", *packets[at : at + 32])
+            # The port only queues them, so the clock could move on before they are received.
+            n_sent += len(packets)
+            wait_for(lambda n=n_sent: self._n_received() >= n, "the switch to take a batch")
         return self.settle()
+
+    def _n_received(self):
+        return n_received(self.switch.appctl("dpif-netdev/pmd-stats-show"))
 
     def send(self, *events, at=0, **addresses):
         return self.feed_batches((at, frame(event, **addresses)) for event in events)

@@ -17,6 +17,11 @@ def gates(switch, bridge="br0", **arguments):
     return json.loads(switch.appctl("evs/control", bridge, request))["gates"]
 
 
+def n_received(stats):
+    """Reads the main thread's count from pmd-stats-show, which in 4.0 has other words."""
+    return int(re.search(r"(?:packets received|Rx packets): +(\d+)", stats)[1])
+
+
 def events(*payloads, **options):
     return [frames.udp(f"EVNT,{payload}".encode(), **options) for payload in payloads]
 
@@ -93,8 +98,7 @@ class Bridge:
         return any(self._n_received() == self._n_sent for _ in range(5))
 
     def _n_received(self):
-        stats = self.call("dpif-netdev/pmd-stats-show")  # In 4.0, it has other words.
-        return int(re.search(r"(?:packets received|Rx packets): +(\d+)", stats)[1])
+        return n_received(self.call("dpif-netdev/pmd-stats-show"))
 
     def take(self, port=2):
         """Returns the frames that `port` has sent since the last call."""
