@@ -87,7 +87,8 @@ def run(net: EVSNet) -> tuple[dict[str, Any], int]:
 
         def deliver() -> bool:
             receive(0.3)
-            return sum(total("totals", "n")) >= N_STEPS * len(SENDERS) and bool(got["alerts"])
+            counted = min(sum(total("totals", "n")), 10 * len(got["logs"]))
+            return counted >= N_STEPS * len(SENDERS) and bool(got["alerts"])
 
         n_ends = 2 * (sum(each.fabric is net.fabric for each in net.switches) - 1)
         process.wait_for(lambda: n_links() == n_ends, "the links to be found")
